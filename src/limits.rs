@@ -1,0 +1,27 @@
+//! Every hard limit, with its reason. Limits that an operator may change are `serve` flags.
+
+use std::time::Duration;
+
+/// A request is stored in one commit, so it is held in memory whole.
+pub const MAX_BODY_BYTES: usize = 32 << 20;
+/// Keeps one request's commit short enough not to delay other callers.
+pub const MAX_RECORDS_PER_REQUEST: usize = 100_000;
+/// One input, and one record after its expressions are resolved.
+pub const MAX_RECORD_BYTES: usize = 1 << 20;
+/// Arrays and objects inside one another, in an input or a profile.
+pub const MAX_NESTING: usize = 64;
+/// A group value and its call parameters stay in memory for as long as their queue lives.
+pub const MAX_PLACE_BYTES: usize = 2048;
+/// A batch is held in memory during its call, whatever its action would allow.
+pub const MAX_BATCH_BYTES: u64 = 32 << 20;
+/// A vendor's reply is read into memory; a longer one leaves the call's outcome unknown.
+pub const MAX_REPLY_BYTES: usize = 64 << 20;
+/// The part of a vendor's words that is kept with a failure.
+pub const MAX_DETAIL_BYTES: usize = 4096;
+/// A file sent as a job is spooled to the data directory before it is read.
+pub const MAX_FILE_BYTES: u64 = 4 << 30;
+/// The longest that a reply is held for `wait`.
+pub const MAX_WAIT: Duration = Duration::from_secs(3600);
+
+const _: () = assert!(MAX_RECORD_BYTES < MAX_BODY_BYTES);
+const _: () = assert!((MAX_RECORD_BYTES as u64) < MAX_BATCH_BYTES);
