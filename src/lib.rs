@@ -1,5 +1,6 @@
 //! batchd stores single records, groups them, makes one bulk call to a vendor, and gives every
 //! caller the result for its own record.
 
+pub mod expression;
 pub mod limits;
 pub mod model;

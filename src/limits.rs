@@ -10,6 +10,12 @@ pub const MAX_RECORDS_PER_REQUEST: usize = 100_000;
 pub const MAX_RECORD_BYTES: usize = 1 << 20;
 /// Arrays and objects inside one another, in an input or a profile.
 pub const MAX_NESTING: usize = 64;
+/// What one template may write. It leaves room for the largest record inside an envelope.
+pub const MAX_RENDERED_BYTES: usize = 4 * MAX_RECORD_BYTES;
+/// Words and signs in one expression, which bounds how deeply its parts can nest.
+pub const MAX_EXPRESSION_TOKENS: usize = 512;
+/// The work in one expression. minijinja charges one for 64 bytes, so this pays for 16 MB.
+pub const MAX_EXPRESSION_FUEL: u64 = 250_000;
 /// A group value and its call parameters stay in memory for as long as their queue lives.
 pub const MAX_PLACE_BYTES: usize = 2048;
 /// A batch is held in memory during its call, whatever its action would allow.

@@ -1,0 +1,121 @@
+//! A plain path such as `input.tags[0]`, and what it tells about the names an expression reads.
+
+use super::token::{self, Kind, Token};
+use super::{RenderError, Root, Scope, json};
+
+/// The names that a path may start with.
+#[derive(Clone, Copy, Debug)]
+pub enum Roots<'a> {
+    Only(&'a [&'a str]),
+    Any,
+}
+
+/// One place that an expression reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Read {
+    pub root: String,
+    /// The field of the root. `None` where the root is read whole.
+    pub field: Option<String>,
+    /// Rendering is sure to fail without it.
+    pub required: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Field(String),
+    Index(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Path {
+    root: String,
+    steps: Vec<Step>,
+    /// As it was written, for messages.
+    pub spelling: String,
+}
+
+const KEYWORDS: [&str; 14] = [
+    "and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "null", "True", "False",
+    "None",
+];
+
+impl Path {
+    /// The path that the tokens start with, if any, and the tokens after it.
+    pub fn take<'t, 'a>(
+        tokens: &'t [Token<'a>],
+        roots: Roots<'_>,
+    ) -> Result<Option<(Path, &'t [Token<'a>])>, String> {
+        let is_name =
+            |token: &Token<'_>| token.kind == Kind::Word && !KEYWORDS.contains(&token.text);
+        let Some((root, mut rest)) = tokens.split_first().filter(|(root, _)| is_name(root)) else {
+            return Ok(None);
+        };
+        if let Roots::Only(roots) = roots
+            && !roots.contains(&root.text)
+        {
+            return Err(format!(
+                "unknown name `{}` in an expression; start a path with `{}`, put text in quotes, \
+                 and write a field with spaces or dashes as [\"first-name\"]",
+                root.text,
+                roots.join("`, `")
+            ));
+        }
+        let mut steps = Vec::new();
+        while let Some((step, after)) = take_step(rest) {
+            steps.push(step);
+            rest = after;
+        }
+        let path = Path {
+            root: root.text.into(),
+            steps,
+            spelling: token::source(&tokens[..tokens.len() - rest.len()]).into(),
+        };
+        Ok(Some((path, rest)))
+    }
+
+    /// The raw value that it leads to.
+    pub fn find<'a>(&self, scope: &Scope<'a>) -> Option<&'a str> {
+        let mut at = scope.root(&self.root)?;
+        for step in &self.steps {
+            at = Root::raw(match step {
+                Step::Field(name) => at.field(name)?,
+                Step::Index(index) => at.item(*index)?,
+            });
+        }
+        Some(at.text())
+    }
+
+    pub fn missing(&self) -> RenderError {
+        RenderError::Missing {
+            field: self.spelling.clone(),
+        }
+    }
+
+    pub fn read(&self, required: bool) -> Read {
+        Read {
+            root: self.root.clone(),
+            field: match self.steps.first() {
+                Some(Step::Field(name)) => Some(name.clone()),
+                _ => None,
+            },
+            required,
+        }
+    }
+}
+
+fn take_step<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Step, &'t [Token<'a>])> {
+    let index_or_field = |text: &str| text.parse().map_or(Step::Field(text.into()), Step::Index);
+    match tokens {
+        [dot, name, rest @ ..] if dot.text == "." && name.kind == Kind::Word => {
+            Some((index_or_field(name.text), rest))
+        }
+        [open, key, close, rest @ ..] if open.text == "[" && close.text == "]" => {
+            let step = match key.kind {
+                Kind::Quoted => Step::Field(json::plain_text(&token::literal(&[*key])?).into()),
+                _ => Step::Index(key.text.parse().ok()?),
+            };
+            Some((step, rest))
+        }
+        _ => None,
+    }
+}

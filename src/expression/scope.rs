@@ -1,0 +1,150 @@
+//! What an expression can read: named roots, each a piece of JSON text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::json;
+use crate::limits::MAX_NESTING;
+
+#[derive(Clone, Debug)]
+enum Name {
+    At(Range<usize>),
+    Unescaped(String),
+}
+
+/// Where an object's top-level fields are in its text. Reusing one avoids all allocation.
+#[derive(Clone, Debug, Default)]
+pub struct Fields(Vec<(Name, Range<usize>)>);
+
+impl Fields {
+    /// Checks that `text`, which may come from anyone, is one JSON object, and finds its fields.
+    /// The error never quotes the text.
+    pub fn split<'a>(&'a mut self, text: &'a str) -> Result<Root<'a>, String> {
+        self.0.clear();
+        if !text.trim_ascii_start().starts_with('{') {
+            return Err("not a JSON object; send one such as {\"field\": \"value\"}".into());
+        }
+        let span = |part: &str| {
+            let start = part.as_ptr().addr() - text.as_ptr().addr();
+            start..start + part.len()
+        };
+        let mut nested = false;
+        json::members(text, |name, value| {
+            nested |= json::is_container(value);
+            let name = match name {
+                Cow::Borrowed(name) => Name::At(span(name)),
+                Cow::Owned(name) => Name::Unescaped(name),
+            };
+            self.0.push((name, span(value)));
+        })
+        .map_err(|error| format!("not valid JSON: {error}"))?;
+        if nested || memchr::memchr(b'\\', text.as_bytes()).is_some() {
+            check_depth_and_escapes(text)?;
+        }
+        Ok(self.of(text))
+    }
+
+    /// The object that was last split. `text` must be the text that it was split from.
+    pub fn of<'a>(&'a self, text: &'a str) -> Root<'a> {
+        Root {
+            text,
+            fields: Some(self),
+        }
+    }
+}
+
+/// serde_json checks neither in the values that it hands over raw.
+fn check_depth_and_escapes(text: &str) -> Result<(), String> {
+    let mut depth = 0;
+    for atom in json::atoms(text) {
+        match atom {
+            "{" | "[" if depth == MAX_NESTING => {
+                return Err(format!(
+                    "nested more than {MAX_NESTING} levels deep; flatten it"
+                ));
+            }
+            "{" | "[" => depth += 1,
+            "}" | "]" => depth -= 1,
+            _ if atom.contains("\\u") && serde_json::from_str::<String>(atom).is_err() => {
+                return Err("not valid JSON: a \\u escape is half of a surrogate pair".into());
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// A valid JSON value that expressions read under one name.
+#[derive(Clone, Copy, Debug)]
+pub struct Root<'a> {
+    text: &'a str,
+    fields: Option<&'a Fields>,
+}
+
+impl<'a> Root<'a> {
+    /// Text that is known to be valid. Each look-up scans it; [`Fields::split`] scans only once.
+    pub fn raw(text: &'a str) -> Root<'a> {
+        Root { text, fields: None }
+    }
+
+    pub fn text(self) -> &'a str {
+        self.text.trim_ascii()
+    }
+
+    /// The raw value of an object's field. Of two with one name, the last counts.
+    pub fn field(self, name: &str) -> Option<&'a str> {
+        let Some(Fields(fields)) = self.fields else {
+            let mut found = None;
+            let look = |key: Cow<'_, str>, value| {
+                if key == name {
+                    found = Some(value);
+                }
+            };
+            if self.text().starts_with('{') {
+                json::members(self.text, look).ok()?;
+            }
+            return found;
+        };
+        let (_, value) = fields.iter().rfind(|(key, _)| match key {
+            Name::At(span) => self.text.as_bytes().get(span.clone()) == Some(name.as_bytes()),
+            Name::Unescaped(key) => key == name,
+        })?;
+        self.text.get(value.clone())
+    }
+
+    pub(super) fn item(self, index: usize) -> Option<&'a str> {
+        let (mut found, mut seen) = (None, 0);
+        let look = |item| {
+            if seen == index {
+                found = Some(item);
+            }
+            seen += 1;
+        };
+        json::items(self.text, look).ok()?;
+        found
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Scope<'a> {
+    roots: &'a [(&'a str, Root<'a>)],
+    bare: &'a [Root<'a>],
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(roots: &'a [(&'a str, Root<'a>)]) -> Scope<'a> {
+        Scope { roots, bare: &[] }
+    }
+
+    /// Lets the fields of these objects be read by bare name, where no root has that name.
+    pub fn with_bare(self, bare: &'a [Root<'a>]) -> Scope<'a> {
+        Scope { bare, ..self }
+    }
+
+    pub(super) fn root(&self, name: &str) -> Option<Root<'a>> {
+        match self.roots.iter().find(|(root, _)| *root == name) {
+            Some((_, root)) => Some(*root),
+            None => (self.bare.iter()).find_map(|object| object.field(name).map(Root::raw)),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! A JSON value whose strings may hold `{{…}}`, flattened to fixed text and expressions.
+
+use super::term::Term;
+use super::{CompileError, Fields, Read, RenderError, Roots, Scope, json, token};
+use crate::limits::MAX_RENDERED_BYTES;
+
+#[derive(Clone, Debug)]
+enum Piece {
+    /// `text` is what the piece adds where the template is one string rendered as plain text.
+    Fixed { json: String, text: String },
+    /// A string that is exactly one expression, and so takes that expression's type.
+    Whole(Term),
+    /// An expression inside a longer string.
+    Embedded(Term),
+}
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    pieces: Vec<Piece>,
+    is_string: bool,
+}
+
+impl Template {
+    pub fn compile(
+        value: &serde_json::Value,
+        roots: Roots<'_>,
+    ) -> Result<Template, Vec<CompileError>> {
+        Template::compile_json(&value.to_string(), roots)
+    }
+
+    /// Compiles one string, such as a URL path.
+    pub fn compile_text(text: &str, roots: Roots<'_>) -> Result<Template, Vec<CompileError>> {
+        Template::compile(&text.into(), roots)
+    }
+
+    /// Compiles JSON text, whose numbers keep the digits that they are written with.
+    pub fn compile_json(raw: &str, roots: Roots<'_>) -> Result<Template, Vec<CompileError>> {
+        let raw = raw.trim_ascii();
+        let mut compiler = Compiler {
+            roots,
+            pieces: Vec::new(),
+            path: Vec::new(),
+            errors: Vec::new(),
+        };
+        match Fields::default().split(&format!("{{\"\":{raw}}}")) {
+            Ok(_) => compiler.value(raw),
+            Err(cause) => compiler.error(format!("the value is {cause}")),
+        }
+        if !compiler.errors.is_empty() {
+            return Err(compiler.errors);
+        }
+        Ok(Template {
+            pieces: compiler.pieces,
+            is_string: raw.starts_with('"'),
+        })
+    }
+
+    /// Every place that it reads, in the order written.
+    pub fn reads(&self) -> Vec<Read> {
+        let reads = self.pieces.iter().flat_map(|piece| match piece {
+            Piece::Fixed { .. } => Vec::new(),
+            Piece::Whole(term) | Piece::Embedded(term) => term.reads(),
+        });
+        reads.collect()
+    }
+
+    /// Appends the value as JSON on one line. On an error `out` is left as it was.
+    pub fn render(&self, scope: &Scope<'_>, out: &mut String) -> Result<(), RenderError> {
+        self.append(out, |piece, out| {
+            match piece {
+                Piece::Fixed { json, .. } => out.push_str(json),
+                Piece::Whole(term) => json::push_compact(out, &term.value(scope)?),
+                Piece::Embedded(term) => {
+                    let raw = term.value(scope)?;
+                    match json::unquoted(&raw) {
+                        Some(escaped) => out.push_str(escaped),
+                        None => json::push_escaped(out, &json::plain_text(&raw)),
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Appends the value as [`json::plain_text`]. What an expression gives is appended by `escape`.
+    /// On an error `out` is left as it was.
+    pub fn render_text(
+        &self,
+        scope: &Scope<'_>,
+        out: &mut String,
+        mut escape: impl FnMut(&mut String, &str),
+    ) -> Result<(), RenderError> {
+        if !self.is_string {
+            let mut raw = String::new();
+            self.render(scope, &mut raw)?;
+            escape(out, &json::plain_text(&raw));
+            return Ok(());
+        }
+        self.append(out, |piece, out| {
+            match piece {
+                Piece::Fixed { text, .. } => out.push_str(text),
+                Piece::Whole(term) | Piece::Embedded(term) => {
+                    escape(out, &json::plain_text(&term.value(scope)?));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn append(
+        &self,
+        out: &mut String,
+        mut push: impl FnMut(&Piece, &mut String) -> Result<(), RenderError>,
+    ) -> Result<(), RenderError> {
+        let start = out.len();
+        let pushed = self.pieces.iter().try_for_each(|piece| {
+            push(piece, out)?;
+            if out.len() - start > MAX_RENDERED_BYTES {
+                return Err(RenderError::TooLarge);
+            }
+            Ok(())
+        });
+        pushed.inspect_err(|_| out.truncate(start))
+    }
+}
+
+/// A string's expressions, each with the text before it, and the text after the last.
+type Cut<'t> = (Vec<(&'t str, Term)>, &'t str);
+
+struct Compiler<'a> {
+    roots: Roots<'a>,
+    pieces: Vec<Piece>,
+    path: Vec<String>,
+    errors: Vec<CompileError>,
+}
+
+impl Compiler<'_> {
+    fn error(&mut self, message: String) {
+        let path = self.path.clone();
+        self.errors.push(CompileError { path, message });
+    }
+
+    fn fixed(&mut self, more_json: &str, more_text: &str) {
+        if let Some(Piece::Fixed { json, text }) = self.pieces.last_mut() {
+            json.push_str(more_json);
+            text.push_str(more_text);
+        } else {
+            self.pieces.push(Piece::Fixed {
+                json: more_json.into(),
+                text: more_text.into(),
+            });
+        }
+    }
+
+    /// `raw` has been checked, so walking it cannot fail.
+    fn value(&mut self, raw: &str) {
+        let mut count = 0;
+        let mut child = |this: &mut Self, key: Option<&str>, raw: &str| {
+            this.fixed(if count == 0 { "" } else { "," }, "");
+            this.path.push(key.map_or(count.to_string(), String::from));
+            if let Some(key) = key {
+                this.string(key, false);
+                this.fixed(":", "");
+            }
+            this.value(raw);
+            this.path.pop();
+            count += 1;
+        };
+        if raw.starts_with('"') {
+            self.string(&json::plain_text(raw), true);
+        } else if raw.starts_with('{') {
+            self.fixed("{", "");
+            let _ = json::members(raw, |key, value| child(self, Some(&key), value));
+            self.fixed("}", "");
+        } else if raw.starts_with('[') {
+            self.fixed("[", "");
+            let _ = json::items(raw, |item| child(self, None, item));
+            self.fixed("]", "");
+        } else {
+            self.fixed(raw, "");
+        }
+    }
+
+    fn string(&mut self, text: &str, may_change_type: bool) {
+        let (mut parts, tail) = match self.cut(text) {
+            Ok(cut) => cut,
+            Err(message) => return self.error(message),
+        };
+        if may_change_type && tail.is_empty() && matches!(parts[..], [("", _)]) {
+            self.pieces.push(Piece::Whole(parts.remove(0).1));
+            return;
+        }
+        self.fixed("\"", "");
+        for (before, term) in parts {
+            self.words(before);
+            self.pieces.push(Piece::Embedded(term));
+        }
+        self.words(tail);
+        self.fixed("\"", "");
+    }
+
+    fn words(&mut self, text: &str) {
+        if (text.split_once("{%")).is_some_and(|(_, after)| after.contains("%}")) {
+            self.error("`{% … %}` is not supported; write `{{ a if test else b }}`".into());
+        }
+        let mut escaped = String::new();
+        json::push_escaped(&mut escaped, text);
+        self.fixed(&escaped, text);
+    }
+
+    fn cut<'t>(&self, mut rest: &'t str) -> Result<Cut<'t>, String> {
+        let mut parts = Vec::new();
+        while let Some((before, inside)) = rest.split_once("{{") {
+            let (tokens, after) = token::read(inside)?;
+            rest = after.ok_or(
+                "a `{{` or a bracket inside it is never closed; close it, or write {{ '{{' }} for \
+                 the braces themselves",
+            )?;
+            parts.push((before, Term::compile(&tokens, self.roots)?));
+        }
+        Ok((parts, rest))
+    }
+}
