@@ -1,6 +1,8 @@
 //! batchd stores single records, groups them, makes one bulk call to a vendor, and gives every
 //! caller the result for its own record.
 
+pub mod action;
 pub mod expression;
 pub mod limits;
 pub mod model;
+pub mod vendor;

@@ -24,6 +24,12 @@ pub const MAX_BATCH_BYTES: u64 = 32 << 20;
 pub const MAX_REPLY_BYTES: usize = 64 << 20;
 /// The part of a vendor's words that is kept with a failure.
 pub const MAX_DETAIL_BYTES: usize = 4096;
+/// The part of a reply that a trace keeps.
+pub const MAX_TRACED_REPLY_BYTES: usize = 64 << 10;
+/// A vendor's id for a job is stored with its batch and goes into a URL.
+pub const MAX_VENDOR_JOB_ID_BYTES: usize = 1024;
+/// Daily quotas ask for waits of up to a day; a much longer `Retry-After` is a vendor's mistake.
+pub const MAX_RETRY_AFTER: Duration = Duration::from_secs(48 * 3600);
 /// A file sent as a job is spooled to the data directory before it is read.
 pub const MAX_FILE_BYTES: u64 = 4 << 30;
 /// The longest that a reply is held for `wait`.

@@ -1,0 +1,56 @@
+platforms:
+  - platform_id: opensearch
+    name: OpenSearch
+    services: [{service_id: opensearch__documents, name: Document API}]
+  - platform_id: elasticsearch
+    name: Elasticsearch
+    services: [{service_id: elasticsearch__documents, name: Document API}]
+
+actions:
+  - &bulk_index
+    action_id: opensearch__documents__bulk_index
+    platform_id: opensearch
+    service_id: opensearch__documents
+    description: Create or replace documents in an index with _bulk.
+    tested_against: replies in the documented shapes
+    batch_capable: true
+    # The server caps only bytes, at 100 MB. Smaller calls spare its heap.
+    batch_settings: {max_records_per_call: 10000, max_bytes_per_call: 10MB}
+    # Every document has an id, so a second copy replaces the first.
+    safe_to_repeat: true
+    # An item can be retried alone, and must not then overwrite a newer one from the same call.
+    record_key: id
+    parameters:
+      - {name: index, description: The index or alias to write to.}
+      - name: id
+        description: The document's id. By default, the record's.
+        example: "{{input.id}}"
+        default: "{{record.id}}"
+        max_bytes: 512
+      - {name: document, description: "The document, as an object.", example: "{{input}}"}
+    request:
+      path: /{{index}}/_bulk
+      format: ndjson
+      record:
+        - {index: {_id: "{{id}}"}}
+        - "{{document}}"
+    response:
+      match: position
+      results_at: /items
+      output_at: /index
+      error_at: /index/error
+      item_rules:
+        - {at: /index/status, equals: 429, then: retry}
+        - {at: /index/error/type, equals: unavailable_shards_exception, then: retry}
+    example_connection: |
+      base_url: https://localhost:9200
+      auth: {type: basic, username: admin, password: {env: OPENSEARCH_PASSWORD}}
+
+  - <<: *bulk_index
+    action_id: elasticsearch__documents__bulk_index
+    platform_id: elasticsearch
+    service_id: elasticsearch__documents
+    tested_against: replies in the documented shapes
+    example_connection: |
+      base_url: https://localhost:9200
+      auth: {type: header, name: Authorization, prefix: "ApiKey ", value: {env: ELASTIC_API_KEY}}

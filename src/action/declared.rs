@@ -1,0 +1,142 @@
+//! The protocol of an action that is described by `request`, `job` and `response`.
+
+use super::body::{Body, Scope};
+use super::key::Key;
+use super::parameters::{Parameters, Use};
+use super::problem::Problems;
+use super::reply::{Reader, Sent};
+use super::spec::{ActionSpec, RequestSpec};
+use super::target::Target;
+use super::{Protocol, Reply, Request};
+use crate::model::{Call, Measure, Outcome};
+
+#[derive(Debug)]
+pub(super) struct Declared {
+    parameters: Parameters,
+    target: Target,
+    body: Body,
+    /// Keeps records of one entity apart.
+    key: Option<Key>,
+    /// Ties items to records, where that is another parameter than `key`.
+    reply_key: Option<Key>,
+    reader: Reader,
+    quota_class: String,
+}
+
+impl Declared {
+    /// Adds the parameters that the request names to `parameters`.
+    pub fn compile(
+        spec: &ActionSpec,
+        request: &RequestSpec,
+        parameters: &mut Parameters,
+        problems: &mut Problems,
+    ) -> Declared {
+        let target = Target::compile(request, parameters, problems);
+        let reader = Reader::compile(spec, &target, parameters, problems);
+        let of_reply = spec.response.as_ref().and_then(|it| it.record_key.as_ref());
+        let mut keys: Vec<_> = spec.record_key.iter().chain(of_reply).collect();
+        keys.dedup();
+        let keys: Vec<_> = (keys.iter())
+            .map(|text| Key::new(text, spec.ignore_key_case, parameters))
+            .collect();
+        let body = Body::compile(request, spec.batch_capable, parameters, problems);
+        for name in keys.iter().filter_map(Key::parameter) {
+            if parameters.is_call(name) {
+                let message = format!(
+                    "`{name}` is a call parameter, so every record of a call has the same; \
+                     name a record parameter as `record_key`"
+                );
+                problems.add(&["record_key"], message);
+            }
+            if !body.has_default(name) {
+                parameters.note_use(name, Use::Record);
+            }
+        }
+        let mut keys = keys.into_iter();
+        Declared {
+            parameters: parameters.clone(),
+            target,
+            body,
+            key: keys.next(),
+            reply_key: keys.next(),
+            reader,
+            quota_class: request.quota_class.clone(),
+        }
+    }
+
+    fn scope<'a>(&'a self, call_parameters: &'a str) -> Scope<'a> {
+        Scope {
+            parameters: &self.parameters,
+            call_parameters,
+        }
+    }
+
+    /// 0 for a key that is left to its default, which is not known before the record has an id.
+    fn hash(&self, key: &Key, call_parameters: &str, object: &str) -> Result<u64, String> {
+        let at = key.pointer(&self.parameters, call_parameters);
+        let found = at
+            .find(object)
+            .filter(|value| !super::json::is_blank(value));
+        if found.is_none() && (key.parameter()).is_some_and(|name| self.body.has_default(name)) {
+            return Ok(0);
+        }
+        found.and_then(|value| key.hash(value)).ok_or_else(|| {
+            let name = at.steps.join(".");
+            format!("`{name}` is the record's key; give it a value that is text or a number")
+        })
+    }
+}
+
+impl Protocol for Declared {
+    fn is_call_parameter(&self, name: &str) -> bool {
+        self.parameters.is_call(name)
+    }
+
+    fn measure(&self, call_parameters: &str, object: &str) -> Result<Measure, String> {
+        let scope = self.scope(call_parameters);
+        self.parameters.check_record(call_parameters, object)?;
+        self.target.check(|name| scope.call_value(name))?;
+        if let Some(job) = &self.reader.job {
+            job.check(scope)?;
+        }
+        let mut measure = self.body.measure(scope, object)?;
+        if let Some(key) = &self.reply_key {
+            self.hash(key, call_parameters, object)?;
+        }
+        if let Some(key) = &self.key {
+            measure.key = self.hash(key, call_parameters, object)?;
+        }
+        Ok(measure)
+    }
+
+    fn quota_classes(&self) -> Vec<&str> {
+        vec![self.quota_class(None), self.quota_class(Some(""))]
+    }
+
+    fn quota_class(&self, job: Option<&str>) -> &str {
+        let polled = job.and(self.reader.job.as_ref());
+        polled.map_or(&self.quota_class, |job| &job.quota_class)
+    }
+
+    fn request(&self, call: &Call) -> Result<Request, String> {
+        let scope = self.scope(&call.call_parameters);
+        match (&call.job, &self.reader.job) {
+            (Some(stored), Some(job)) => job.request(scope, stored),
+            (Some(_), None) => Err("the action no longer declares the `job` to poll".into()),
+            (None, _) => {
+                let mut request = self.target.request(|name| scope.call_value(name))?;
+                self.body.attach(scope, call, &mut request)?;
+                Ok(request)
+            }
+        }
+    }
+
+    fn read(&self, call: &Call, reply: &Reply) -> Outcome {
+        let sent = Sent {
+            call,
+            body: &self.body,
+            scope: self.scope(&call.call_parameters),
+        };
+        self.reader.read(sent, reply)
+    }
+}

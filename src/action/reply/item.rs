@@ -1,0 +1,94 @@
+//! The verdict that one item of a reply gives.
+
+use super::reason::{detail, sentence};
+use super::rules::Test;
+use super::spec::{ItemClass, ResponseSpec};
+use crate::action::json::{self, Pointer};
+use crate::action::problem::Problems;
+use crate::limits::MAX_RECORD_BYTES;
+use crate::model::{Reason, Verdict};
+
+#[derive(Debug)]
+pub(super) struct Items {
+    error_at: Option<Pointer>,
+    message_at: Option<Pointer>,
+    output_at: Option<Pointer>,
+    rules: Vec<(Test, ItemClass)>,
+}
+
+/// Whose data an item may hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Speaks {
+    OfOne,
+    OfSeveral,
+}
+
+impl Items {
+    pub fn compile(spec: &ResponseSpec, problems: &mut Problems) -> Items {
+        let mut rules = Vec::new();
+        for (index, rule) in spec.item_rules.iter().enumerate() {
+            let path = ["response", "item_rules", &index.to_string()];
+            let test = Test::of_rule(&path, (&rule.at, &rule.equals, &rule.contains), problems);
+            let message = "this rule would match every item; give `at` or `contains`";
+            problems.add_if(test.is_none(), &path, message);
+            rules.extend(test.map(|test| (test, rule.then)));
+        }
+        let mut pointer = |field, text| problems.optional_pointer(&["response", field], text);
+        Items {
+            error_at: pointer("error_at", &spec.error_at),
+            message_at: pointer("message_at", &spec.message_at),
+            output_at: pointer("output_at", &spec.output_at),
+            rules,
+        }
+    }
+
+    /// Whether anything is declared that only JSON could answer.
+    pub fn expect_json(&self) -> bool {
+        self.error_at.is_some() || self.output_at.is_some() || !self.rules.is_empty()
+    }
+
+    /// `usual` is the class of an item that no rule matches and that has no error.
+    pub fn judge(&self, item: &str, usual: ItemClass, speaks: Speaks) -> Verdict {
+        let error = (self.error_at.as_ref()).and_then(|at| at.find(item));
+        let error = error.filter(|error| json::is_set(error));
+        let ruled = self.rules.iter().find(|(test, _)| test.passes(item));
+        let class = match ruled {
+            Some((_, class)) => *class,
+            None if error.is_some() => ItemClass::Failed,
+            None => usual,
+        };
+        let reason = |general: &str| {
+            let words = (self.message_at.as_ref()).and_then(|at| at.find(item));
+            let own = [words, error, Some(item)].into_iter().flatten();
+            let message = own.filter(|_| speaks == Speaks::OfOne).find_map(sentence);
+            Box::new(Reason {
+                message: message.unwrap_or_else(|| general.into()),
+                detail: detail(item.as_bytes()),
+                whole_call: speaks == Speaks::OfSeveral,
+            })
+        };
+        match class {
+            ItemClass::Failed => Verdict::Failed(reason("the vendor refused this record")),
+            ItemClass::Retry => Verdict::Retry(reason("the vendor could not take this record yet")),
+            ItemClass::Unknown => {
+                Verdict::Unknown(reason("the vendor may have applied this record"))
+            }
+            ItemClass::Delivered => match self
+                .output_at
+                .as_ref()
+                .map_or(Some(item), |at| at.find(item))
+            {
+                None if ruled.is_none() => {
+                    Verdict::Unknown(reason("the vendor's reply has nothing at `output_at`"))
+                }
+                found => delivered(found.filter(|_| speaks == Speaks::OfOne)),
+            },
+        }
+    }
+}
+
+/// An output is stored with its result, so one that is longer than any record is left out.
+pub(super) fn delivered(output: Option<&str>) -> Verdict {
+    let output = output.filter(|output| output.len() <= MAX_RECORD_BYTES && *output != "null");
+    Verdict::Delivered(output.map(|output| json::one_line(output).into()))
+}

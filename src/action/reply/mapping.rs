@@ -1,0 +1,299 @@
+//! Turns a successful reply into a verdict for each record.
+
+use super::item::{Items, Speaks, delivered};
+use super::naming::{Naming, Sent};
+use super::reason::whole_call;
+use super::rules::Test;
+use super::spec::{ItemClass, Match, ResponseSpec};
+use crate::action::json::{self, Pointer};
+use crate::action::parameters::Parameters;
+use crate::action::problem::Problems;
+use crate::action::spec::ActionSpec;
+use crate::model::{Call, Outcome, Reason, Verdict};
+
+#[derive(Debug)]
+pub(super) struct Mapping {
+    matching: Match,
+    batch_capable: bool,
+    results_at: Vec<Pointer>,
+    results_optional: bool,
+    outputs_at: Option<Pointer>,
+    delivered_count_at: Option<Pointer>,
+    failed_count_at: Option<Pointer>,
+    require: Option<Test>,
+    items: Items,
+    naming: Naming,
+}
+
+/// What the items of a reply said, before the records that they omit are judged.
+struct Named {
+    verdicts: Vec<Option<Verdict>>,
+    /// Some record failed that no item could be tied to.
+    stray_failure: bool,
+}
+
+/// The outcome for a reply that is not what the action declares.
+pub(super) fn unreadable(call: &Call, why: &str, body: &[u8]) -> Outcome {
+    let message = format!("the vendor took the call, but its reply cannot be read: {why}");
+    Outcome::All(Verdict::Unknown(Box::new(whole_call(call, message, body))))
+}
+
+impl Mapping {
+    pub fn compile(
+        action: &ActionSpec,
+        spec: &ResponseSpec,
+        parameters: &mut Parameters,
+        problems: &mut Problems,
+    ) -> Mapping {
+        refuse_idle_fields(spec, problems);
+        let mut results_at: Vec<_> = (spec.results_at.iter())
+            .map(|text| problems.pointer(&["response", "results_at"], text))
+            .collect();
+        if results_at.is_empty() {
+            results_at.push(Pointer::default());
+        }
+        let require = spec.require.as_ref().map(|require| {
+            let at = problems.pointer(&["response", "require", "at"], &require.at);
+            Test::new(at, &require.equals, &None)
+        });
+        let mut pointer = |field, text| problems.optional_pointer(&["response", field], text);
+        Mapping {
+            matching: spec.matching,
+            batch_capable: action.batch_capable,
+            results_at,
+            results_optional: spec.results_optional,
+            outputs_at: pointer("outputs_at", &spec.outputs_at),
+            delivered_count_at: pointer("delivered_count_at", &spec.delivered_count_at),
+            failed_count_at: pointer("failed_count_at", &spec.failed_count_at),
+            require,
+            items: Items::compile(spec, problems),
+            naming: Naming::compile(action, spec, parameters, problems),
+        }
+    }
+
+    /// With `some_failed`, the vendor has said so apart from this reply's items and counts.
+    pub fn read(&self, sent: Sent, body: &[u8], some_failed: bool) -> Outcome {
+        let counts = self.delivered_count_at.is_some() || self.failed_count_at.is_some();
+        let declares_shape = self.matching != Match::All
+            || counts
+            || self.require.is_some()
+            || self.items.expect_json();
+        if !declares_shape && !some_failed {
+            return Outcome::All(self.undeclared(body));
+        }
+        let reply = json::parse(body).ok_or_else(|| "it is not JSON".to_owned());
+        let outcome = reply.and_then(|reply| self.map(sent, reply, some_failed));
+        outcome.unwrap_or_else(|why| unreadable(sent.call, &why, body))
+    }
+
+    fn undeclared(&self, body: &[u8]) -> Verdict {
+        if self.batch_capable || body.trim_ascii().is_empty() {
+            return Verdict::Delivered(None);
+        }
+        match json::parse(body) {
+            Some(reply) => delivered(Some(reply)),
+            None => delivered(Some(&json::quote(&String::from_utf8_lossy(body)))),
+        }
+    }
+
+    fn map(&self, sent: Sent, reply: &str, some_failed: bool) -> Result<Outcome, String> {
+        if !reply.starts_with(['{', '[']) {
+            return Err("it is not a JSON object or array".into());
+        }
+        if let Some(require) = self.require.as_ref().filter(|test| !test.passes(reply)) {
+            return Err(format!("{} is not what `require` asks for", require.at));
+        }
+        let records = sent.call.records.len();
+        match self.matching {
+            Match::All => {
+                let speaks = if records == 1 {
+                    Speaks::OfOne
+                } else {
+                    Speaks::OfSeveral
+                };
+                let verdict = match self.items.judge(reply, ItemClass::Delivered, speaks) {
+                    Verdict::Delivered(output) => {
+                        let doubt = self.doubt(sent.call, reply, &[], some_failed, false)?;
+                        doubt.unwrap_or(Verdict::Delivered(output.filter(|_| !self.batch_capable)))
+                    }
+                    failure => failure,
+                };
+                Ok(Outcome::All(verdict))
+            }
+            Match::Position => self.by_position(reply, records).map(Outcome::Each),
+            Match::Key => {
+                let named = self.by_name(sent, reply, ItemClass::Delivered)?;
+                let reason = Reason::new("the vendor's reply does not mention this record");
+                Ok(each(named.verdicts, &Verdict::Unknown(Box::new(reason))))
+            }
+            Match::Failures => {
+                let named = self.by_name(sent, reply, ItemClass::Failed)?;
+                let (verdicts, stray) = (named.verdicts, named.stray_failure);
+                let doubt = self.doubt(sent.call, reply, &verdicts, some_failed, stray)?;
+                Ok(each(verdicts, &doubt.unwrap_or(Verdict::Delivered(None))))
+            }
+        }
+    }
+
+    fn results<'a>(&self, reply: &'a str) -> Result<impl Iterator<Item = &'a str>, String> {
+        let mut lists = Vec::new();
+        for at in &self.results_at {
+            match at.find(reply) {
+                None | Some("null") if self.results_optional && reply.starts_with('{') => {}
+                found => lists.push(list(at, found)?),
+            }
+        }
+        Ok(lists.into_iter().flatten())
+    }
+
+    fn by_position(&self, reply: &str, records: usize) -> Result<Vec<Verdict>, String> {
+        let mut items = self.results(reply)?;
+        let judge = |item| self.items.judge(item, ItemClass::Delivered, Speaks::OfOne);
+        let mut verdicts = Vec::with_capacity(records);
+        verdicts.extend(items.by_ref().take(records).map(judge));
+        match verdicts.len() + items.count() {
+            items if items == records => Ok(verdicts),
+            items => Err(format!("it has {items} results for {records} records")),
+        }
+    }
+
+    fn by_name(&self, sent: Sent, reply: &str, usual: ItemClass) -> Result<Named, String> {
+        let outputs = self.outputs_at.as_ref().and_then(|at| at.find(reply));
+        let outputs = outputs.and_then(json::elements).into_iter().flatten();
+        let items = (self.results(reply)?.map(|item| (item, usual)))
+            .chain(outputs.map(|item| (item, ItemClass::Delivered)));
+
+        let finder = self.naming.finder(sent);
+        let mut named = Named {
+            verdicts: vec![None; sent.call.records.len()],
+            stray_failure: false,
+        };
+        let mut positions = Vec::new();
+        for (item, usual) in items {
+            let strangers = finder.find(item, &mut positions)?;
+            let several = strangers || positions.len() > 1;
+            let speaks = if several {
+                Speaks::OfSeveral
+            } else {
+                Speaks::OfOne
+            };
+            let verdict = self.items.judge(item, usual, speaks);
+            named.stray_failure |= strangers && !matches!(verdict, Verdict::Delivered(_));
+            let copies = std::iter::repeat_n(verdict, positions.len());
+            for (position, verdict) in positions.iter().zip(copies) {
+                merge(&mut named.verdicts[*position], verdict);
+            }
+        }
+        Ok(named)
+    }
+
+    /// The verdict for records that no item names, if the reply shows that not all were applied.
+    fn doubt(
+        &self,
+        call: &Call,
+        reply: &str,
+        named: &[Option<Verdict>],
+        some_failed: bool,
+        stray_failure: bool,
+    ) -> Result<Option<Verdict>, String> {
+        let records = call.records.len();
+        let named = named.iter().flatten();
+        let omitted = records - named.clone().count();
+        let failed = named
+            .filter(|it| !matches!(it, Verdict::Delivered(_)))
+            .count();
+
+        let mut counted = usize::from(some_failed);
+        if let Some(at) = &self.failed_count_at {
+            let found = at.find(reply).filter(|value| *value != "null");
+            counted = counted.max(count(at, found.or(Some("0")))?);
+        }
+        if let Some(at) = &self.delivered_count_at {
+            counted = counted.max(records.saturating_sub(count(at, at.find(reply))?));
+        }
+        let reason = |message| Box::new(whole_call(call, message, reply.as_bytes()));
+        Ok(match counted.saturating_sub(failed) {
+            0 if !stray_failure => None,
+            // The count may include failures that a rule has called delivered.
+            dropped if dropped == omitted && counted == records => Some(Verdict::Failed(reason(
+                "the vendor's counts show that this record was not applied",
+            ))),
+            _ => Some(Verdict::Unaccounted(reason(
+                "the vendor dropped some records of the call without saying which",
+            ))),
+        })
+    }
+}
+
+fn list<'a>(
+    at: &Pointer,
+    found: Option<&'a str>,
+) -> Result<impl Iterator<Item = &'a str> + use<'a>, String> {
+    (found.and_then(json::elements)).ok_or_else(|| format!("it has no list at {at}"))
+}
+
+fn count(at: &Pointer, found: Option<&str>) -> Result<usize, String> {
+    let counted = found.and_then(|value| match json::elements(value) {
+        Some(elements) => Some(elements.count()),
+        None => json::text(value).parse().ok(),
+    });
+    counted.ok_or_else(|| format!("it has no count at {at}"))
+}
+
+fn each(named: Vec<Option<Verdict>>, omitted: &Verdict) -> Outcome {
+    let fill = |verdict: Option<Verdict>| verdict.unwrap_or_else(|| omitted.clone());
+    Outcome::Each(named.into_iter().map(fill).collect())
+}
+
+/// A vendor may list one record several times, as when it has several faults.
+fn merge(known: &mut Option<Verdict>, new: Verdict) {
+    use Verdict::{Delivered, Failed, Retry};
+    match (&*known, &new) {
+        (None, _) | (Some(Retry(_)), Failed(_)) => *known = Some(new),
+        (Some(Delivered(_)), Delivered(_)) | (Some(Failed(_) | Retry(_)), Failed(_) | Retry(_)) => {
+        }
+        _ => {
+            let reason = Reason::new("the vendor's reply contradicts itself about this record");
+            *known = Some(Verdict::Unknown(Box::new(reason)));
+        }
+    }
+}
+
+/// A field that the chosen `match` never reads is a sign that another `match` was meant, and
+/// ignoring it could turn failures into successes.
+fn refuse_idle_fields(spec: &ResponseSpec, problems: &mut Problems) {
+    use Match::{All, Failures, Key, Position};
+    let fields: [(_, _, &[Match]); 8] = [
+        (
+            "results_at",
+            !spec.results_at.is_empty(),
+            &[Position, Key, Failures],
+        ),
+        ("results_optional", spec.results_optional, &[Key, Failures]),
+        ("key_at", spec.key_at.is_some(), &[Key, Failures]),
+        ("other_keys", !spec.other_keys.is_empty(), &[Key, Failures]),
+        ("index_at", spec.index_at.is_some(), &[Failures]),
+        ("outputs_at", spec.outputs_at.is_some(), &[Failures]),
+        (
+            "delivered_count_at",
+            spec.delivered_count_at.is_some(),
+            &[All, Failures],
+        ),
+        (
+            "failed_count_at",
+            spec.failed_count_at.is_some(),
+            &[All, Failures],
+        ),
+    ];
+    for (field, given, readers) in fields {
+        if given && !readers.contains(&spec.matching) {
+            let names: Vec<_> = readers.iter().map(|it| format!("{it:?}")).collect();
+            let names = names.join(" or ").to_lowercase();
+            let message = format!("`{field}` is read only where `match` is {names}; change one");
+            problems.add(&["response", field], message);
+        }
+    }
+    let several = spec.matching == Position && spec.results_at.len() > 1;
+    let message = "`match: position` reads one list; name only one";
+    problems.add_if(several, &["response", "results_at"], message);
+}

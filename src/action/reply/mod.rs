@@ -1,0 +1,52 @@
+//! Reads the reply to a declared request: first the call as a whole, then its job, then its items.
+
+mod item;
+mod job;
+mod mapping;
+mod naming;
+pub(super) mod reason;
+mod rules;
+mod spec;
+
+use super::Reply;
+use super::parameters::Parameters;
+use super::problem::Problems;
+use super::spec::ActionSpec;
+use super::target::Target;
+use crate::model::Outcome;
+use job::Job;
+use mapping::Mapping;
+pub(super) use naming::Sent;
+use rules::CallRules;
+pub use spec::{JobSpec, ResponseSpec};
+
+#[derive(Debug)]
+pub(super) struct Reader {
+    rules: CallRules,
+    pub job: Option<Job>,
+    mapping: Mapping,
+}
+
+impl Reader {
+    pub fn compile(
+        action: &ActionSpec,
+        upload: &Target,
+        parameters: &mut Parameters,
+        problems: &mut Problems,
+    ) -> Reader {
+        let spec = action.response.clone().unwrap_or_default();
+        Reader {
+            rules: CallRules::compile(&spec.rules, problems),
+            job: (action.job.as_ref()).map(|job| Job::compile(job, upload, parameters, problems)),
+            mapping: Mapping::compile(action, &spec, parameters, problems),
+        }
+    }
+
+    pub fn read(&self, sent: Sent, reply: &Reply) -> Outcome {
+        let whole = self.rules.judge(sent.call, reply);
+        whole.unwrap_or_else(|| match &self.job {
+            Some(job) => job.read(&self.mapping, sent, reply),
+            None => self.mapping.read(sent, &reply.body, false),
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! How an action says that replies are to be read.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::action::spec::Several;
+
+/// Every `…_at` is a JSON pointer. `results_at`, `outputs_at` and the counts start at the reply,
+/// the others at one item.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ResponseSpec {
+    /// How a 2xx reply maps to records.
+    #[serde(rename = "match")]
+    pub matching: Match,
+    /// The list of items; the reply itself by default. `key` and `failures` may name several.
+    pub results_at: Several<String>,
+    /// Whether a missing list counts as an empty one.
+    pub results_optional: bool,
+    /// An item fails if this is present and not null, false, 0 or empty.
+    pub error_at: Option<String>,
+    /// The text of an item's error. By default it is looked for at `error_at`.
+    pub message_at: Option<String>,
+    /// The part of an item that is its record's output. By default, all of it.
+    pub output_at: Option<String>,
+    /// For `failures`: the position of the item's record, from 0.
+    pub index_at: Option<String>,
+    /// The key of the item's record, or a list of keys.
+    pub key_at: Option<String>,
+    /// The parameter that `key_at` equals. By default, the action's `record_key`.
+    pub record_key: Option<String>,
+    /// Further keys, tried in turn on an item that `key_at` does not place.
+    pub other_keys: Vec<OtherKey>,
+    /// For `failures`: a list of successes, whose items become outputs where a key places them.
+    pub outputs_at: Option<String>,
+    /// For `all` and `failures`: how many records were applied, as a number or a list that long.
+    pub delivered_count_at: Option<String>,
+    /// For `all` and `failures`: how many records failed. Absent means none.
+    pub failed_count_at: Option<String>,
+    /// What a reply must say to count as read.
+    pub require: Option<Requirement>,
+    /// Reclassify a call. The first that matches decides.
+    pub rules: Vec<CallRule>,
+    /// Reclassify one item. The first that matches decides.
+    pub item_rules: Vec<ItemRule>,
+    /// On a 429 without `Retry-After`: a header with the seconds to wait or the Unix time to wait for.
+    pub reset_header: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Match {
+    /// The call's success is every record's.
+    #[default]
+    All,
+    /// Item n belongs to record n.
+    Position,
+    /// Each item names its record by key. A record that none names is unknown.
+    Key,
+    /// Items are the failures only. A record that none names is delivered.
+    Failures,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OtherKey {
+    /// Where the key is in an item.
+    pub key_at: String,
+    /// The parameter, or pointer into the record, that it equals.
+    pub record_key: String,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Requirement {
+    /// A pointer into the reply.
+    pub at: String,
+    /// Its value is one of these. Without it, the value must be set.
+    #[serde(default)]
+    pub equals: Several<Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CallRule {
+    /// The HTTP status is one of these. Without it, any status.
+    #[serde(default)]
+    pub status: Several<u16>,
+    /// A pointer into the reply. Alone, it matches a value that is set.
+    pub at: Option<String>,
+    /// The value is one of these.
+    #[serde(default)]
+    pub equals: Several<Value>,
+    /// The value, or without `at` the whole reply, holds this text.
+    pub contains: Option<String>,
+    /// What such a reply means.
+    pub then: CallClass,
+    /// How long to wait where the reply does not say.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub wait: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CallClass {
+    /// As a 429.
+    Throttled,
+    /// As a 401.
+    Unauthorized,
+    /// As a 403.
+    Forbidden,
+    /// As a 413.
+    TooLarge,
+    /// As a 503.
+    NotApplied,
+    /// As a 500.
+    MaybeApplied,
+    /// As a 400: nothing was applied, and halving finds the bad records.
+    Rejected,
+    /// As a 404: nothing was applied, and the batch fails.
+    Refused,
+    /// As a 200: the reply says what became of each record.
+    Read,
+    /// Every record is delivered.
+    Delivered,
+    /// A record that went alone is delivered; a larger call is `rejected`.
+    DeliveredIfAlone,
+    /// Every record is unknown, and none is sent again.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ItemRule {
+    /// A pointer into the item. Alone, it matches a value that is set.
+    pub at: Option<String>,
+    /// The value is one of these.
+    #[serde(default)]
+    pub equals: Several<Value>,
+    /// The value, or without `at` the whole item, holds this text.
+    pub contains: Option<String>,
+    /// What such an item means.
+    pub then: ItemClass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ItemClass {
+    Delivered,
+    Failed,
+    /// Not applied, and worth another try.
+    Retry,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobSpec {
+    /// Where the upload's reply has the job's id.
+    pub id_at: String,
+    /// What to GET for the job's status. It holds `{{job.id}}`.
+    pub poll_path: String,
+    /// The time between polls; 5s by default.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub poll_every: Option<Duration>,
+    /// Where a poll's reply has the status.
+    pub status_at: String,
+    /// Statuses of a job that is not over.
+    pub running: Several<Value>,
+    /// Statuses of a job whose result can be read.
+    pub done: Several<Value>,
+    /// Like `done`, but at least one record failed.
+    #[serde(default)]
+    pub partly_failed: Several<Value>,
+    /// Statuses of a job that applied nothing.
+    #[serde(default)]
+    pub failed: Several<Value>,
+    /// What to GET for the result. Without it, the last poll's reply is the result.
+    pub result_path: Option<String>,
+    /// The class of `rate_limits` that polls spend.
+    #[serde(default)]
+    pub quota_class: String,
+}
