@@ -6,7 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, ActionSpec};
 
-const FILES: &[&str] = &[include_str!("../../data/catalog/opensearch.yaml")];
+const FILES: &[&str] = &[
+    include_str!("../../data/catalog/braze.yaml"),
+    include_str!("../../data/catalog/genesys.yaml"),
+    include_str!("../../data/catalog/hubspot.yaml"),
+    include_str!("../../data/catalog/mailchimp.yaml"),
+    include_str!("../../data/catalog/meta.yaml"),
+    include_str!("../../data/catalog/opensearch.yaml"),
+    include_str!("../../data/catalog/salesforce.yaml"),
+    include_str!("../../data/catalog/segment.yaml"),
+    include_str!("../../data/catalog/sendgrid.yaml"),
+];
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]

@@ -1,7 +1,5 @@
 //! Records as CSV rows (RFC 4180, with LF), under a header of their field names.
 
-use std::borrow::Cow;
-
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -10,10 +8,7 @@ use super::json;
 fn write_row<'a>(values: impl Iterator<Item = &'a str>, out: &mut impl FnMut(&str)) {
     let mut values = values.enumerate().peekable();
     while let Some((column, value)) = values.next() {
-        let text = match value {
-            "null" => Cow::Borrowed(""),
-            _ => json::text(value),
-        };
+        let text = json::text(value);
         if column > 0 {
             out(",");
         }

@@ -1,10 +1,14 @@
-//! Reads JSON text in place, so that values keep their digits and no tree is built.
+//! Finds values in JSON text that has been checked once, stopping at the first match. Values keep
+//! their digits, and no tree is built.
 //!
 //! All but [`parse`] take text that is known to be valid. Other text gives nonsense, not a panic.
 
 use std::borrow::Cow;
 
 use serde_json::value::RawValue;
+
+pub use crate::expression::json::plain_text as text;
+use crate::expression::json::{push_compact, push_string};
 
 /// The bytes as text without outer space, if they are one JSON value.
 pub fn parse(bytes: &[u8]) -> Option<&str> {
@@ -102,25 +106,15 @@ pub fn member<'a>(object: &'a str, name: &str) -> Option<&'a str> {
     }
 }
 
-/// What a string says; any other value as it is spelled.
-pub fn text(value: &str) -> Cow<'_, str> {
-    let Some(inner) = value.strip_prefix('"').and_then(|it| it.strip_suffix('"')) else {
-        return Cow::Borrowed(value);
-    };
-    if !inner.bytes().any(|byte| byte == b'\\') {
-        return Cow::Borrowed(inner);
-    }
-    // Half a surrogate pair is valid JSON but no Rust string.
-    serde_json::from_str(value).map_or(Cow::Borrowed(inner), Cow::Owned)
-}
-
 /// The text of a string, number or boolean. So `7` and `"7"` are the same key.
 pub fn scalar(value: &str) -> Option<Cow<'_, str>> {
     (!value.starts_with(['{', '[', 'n'])).then(|| text(value))
 }
 
 pub fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    let mut quoted = String::with_capacity(text.len() + 2);
+    push_string(&mut quoted, text);
+    quoted
 }
 
 /// Null or the empty string, which is how an empty cell of a file arrives.
@@ -141,8 +135,9 @@ pub fn one_line(value: &str) -> Cow<'_, str> {
     if memchr::memchr2(b'\n', b'\r', value.as_bytes()).is_none() {
         return Cow::Borrowed(value);
     }
-    let kept = tokens(value).filter(|token| !token.trim_ascii().is_empty());
-    Cow::Owned(kept.collect())
+    let mut line = String::with_capacity(value.len());
+    push_compact(&mut line, value);
+    Cow::Owned(line)
 }
 
 /// A JSON pointer (RFC 6901). The default points at the whole value.

@@ -14,6 +14,8 @@ mod problem;
 mod reply;
 mod spec;
 mod target;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::fmt::Debug;
 use std::time::Duration;

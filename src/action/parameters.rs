@@ -16,8 +16,7 @@ pub struct ParameterDoc {
     pub name: String,
     pub required: bool,
     pub description: String,
-    /// An expression, or for a parameter that nests, a JSON object of expressions. Required
-    /// parameters always have one; others have one where a first profile should set them.
+    /// An expression. It is empty for an optional parameter that a first profile can leave out.
     pub example: String,
     pub call: bool,
 }
@@ -156,7 +155,7 @@ impl Parameters {
             let usual = known
                 .is_required()
                 .then(|| format!("{{{{{root}.{name}}}}}"));
-            let example = known.spec.example.as_ref().map(plain);
+            let example = known.spec.example.clone();
             ParameterDoc {
                 required: known.is_required(),
                 description: known.spec.description.clone(),

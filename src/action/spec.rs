@@ -94,7 +94,7 @@ pub struct ParameterSpec {
     #[serde(default)]
     pub description: String,
     /// An expression for `batchd init`.
-    pub example: Option<Value>,
+    pub example: Option<String>,
     /// Makes it a call parameter even though the URL and envelope do not name it.
     #[serde(default)]
     pub call: bool,

@@ -81,7 +81,10 @@ impl Mapping {
         if !declares_shape && !some_failed {
             return Outcome::All(self.undeclared(body));
         }
-        let reply = json::parse(body).ok_or_else(|| "it is not JSON".to_owned());
+        let reply = match body {
+            [] if self.results_optional => Ok("{}"),
+            _ => json::parse(body).ok_or_else(|| "it is not JSON".to_owned()),
+        };
         let outcome = reply.and_then(|reply| self.map(sent, reply, some_failed));
         outcome.unwrap_or_else(|why| unreadable(sent.call, &why, body))
     }
@@ -214,7 +217,6 @@ impl Mapping {
         let reason = |message| Box::new(whole_call(call, message, reply.as_bytes()));
         Ok(match counted.saturating_sub(failed) {
             0 if !stray_failure => None,
-            // The count may include failures that a rule has called delivered.
             dropped if dropped == omitted && counted == records => Some(Verdict::Failed(reason(
                 "the vendor's counts show that this record was not applied",
             ))),

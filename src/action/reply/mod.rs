@@ -46,7 +46,10 @@ impl Reader {
         let whole = self.rules.judge(sent.call, reply);
         whole.unwrap_or_else(|| match &self.job {
             Some(job) => job.read(&self.mapping, sent, reply),
-            None => self.mapping.read(sent, &reply.body, false),
+            // A refusal that a rule has us read shows that something failed, even if it names nothing.
+            None => {
+                (self.mapping).read(sent, &reply.body, reason::classify(reply.status).is_some())
+            }
         })
     }
 }

@@ -1,7 +1,5 @@
 //! What a status means by default, and how much of a vendor's words is kept.
 
-use serde_json::Value;
-
 use crate::action::{Reply, json};
 use crate::limits::MAX_DETAIL_BYTES;
 use crate::model::{Call, Fault, FaultClass, Outcome, Reason};
@@ -42,7 +40,7 @@ pub fn detail(words: &[u8]) -> Option<String> {
         // Plain escapes, so that a secret in it is spelled in a way that the scrubber knows.
         Some(line) => (json::tokens(&line).take(MAX_DETAIL_BYTES))
             .map(|token| match token.starts_with('"') {
-                true => Value::from(json::text(token)).to_string(),
+                true => json::quote(&json::text(token)),
                 false => token.to_owned(),
             })
             .chain([CUT_MARK.to_owned()])
