@@ -5,4 +5,5 @@ pub mod action;
 pub mod expression;
 pub mod limits;
 pub mod model;
+pub mod simulator;
 pub mod vendor;
