@@ -5,5 +5,6 @@ pub mod action;
 pub mod expression;
 pub mod limits;
 pub mod model;
+pub mod profile;
 pub mod simulator;
 pub mod vendor;

@@ -16,6 +16,14 @@ pub const MAX_RENDERED_BYTES: usize = 4 * MAX_RECORD_BYTES;
 pub const MAX_EXPRESSION_TOKENS: usize = 512;
 /// The work in one expression. minijinja charges one for 64 bytes, so this pays for 16 MB.
 pub const MAX_EXPRESSION_FUEL: u64 = 250_000;
+/// A profile's text, and again what its aliases add to it.
+pub const MAX_PROFILE_BYTES: usize = 1 << 20;
+/// Each unknown, missing or mistyped field of a profile costs another reading of it.
+pub const MAX_SHAPE_FAULTS: usize = 100;
+/// Any time in a profile: ten years, so that sums and multiples of times cannot overflow.
+pub const MAX_PROFILE_SPAN: Duration = Duration::from_secs(3653 * 24 * 3600);
+/// An id in a profile is part of URLs, stored keys and metric labels.
+pub const MAX_ID_BYTES: usize = 128;
 /// A group value and its call parameters stay in memory for as long as their queue lives.
 pub const MAX_PLACE_BYTES: usize = 2048;
 /// A batch is held in memory during its call, whatever its action would allow.

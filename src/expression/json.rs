@@ -162,6 +162,22 @@ pub fn push_object<K: AsRef<str>, V>(
     out.push('}');
 }
 
+/// Appends an array of the given items, each written by `push_item`.
+pub fn push_array<V>(
+    out: &mut String,
+    items: impl IntoIterator<Item = V>,
+    mut push_item: impl FnMut(&mut String, V),
+) {
+    out.push('[');
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.push(',');
+        }
+        push_item(out, item);
+    }
+    out.push(']');
+}
+
 /// Appends a valid raw value with sorted keys and one spelling of each string. Digits are kept.
 pub fn push_canonical(out: &mut String, raw: &str) {
     match raw.as_bytes().first() {
@@ -174,13 +190,9 @@ pub fn push_canonical(out: &mut String, raw: &str) {
             push_object(out, sorted, push_canonical);
         }
         Some(b'[') => {
-            out.push('[');
-            let mut separator = "";
-            let _ = items(raw, |item| {
-                out.push_str(std::mem::replace(&mut separator, ","));
-                push_canonical(out, item);
-            });
-            out.push(']');
+            let mut all = Vec::new();
+            let _ = items(raw, |item| all.push(item));
+            push_array(out, all, push_canonical);
         }
         _ => out.push_str(raw),
     }

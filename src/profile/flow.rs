@@ -1,0 +1,179 @@
+//! A flow, which step follows which, and the copy of it that running executions keep.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::drafter::vars_json;
+use super::task::{Definition, fields_read};
+use super::{Task, Vars};
+use crate::action::Action;
+use crate::expression::{Condition, Read, Root, Roots, Scope};
+
+#[derive(Debug)]
+pub struct Flow {
+    pub id: String,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub task: Arc<Task>,
+    exits: Vec<Exit>,
+    /// What the exit conditions read.
+    reads: Vec<Read>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    Step(u32),
+    Completed,
+    Failed,
+}
+
+#[derive(Debug)]
+pub(super) struct Exit {
+    when: String,
+    condition: Condition,
+    next: Next,
+}
+
+impl Exit {
+    pub fn compile(when: &str, next: Next) -> Result<Exit, String> {
+        let roots = Roots::Only(&["result", "input", "var", "tasks"]);
+        Ok(Exit {
+            when: when.into(),
+            condition: Condition::compile(when, roots)?,
+            next,
+        })
+    }
+
+    pub fn reads(&self) -> Vec<Read> {
+        self.condition.reads()
+    }
+}
+
+impl Step {
+    pub(super) fn new(task: Arc<Task>, exits: Vec<Exit>) -> Step {
+        let reads = exits.iter().flat_map(Exit::reads).collect();
+        Step { task, exits, reads }
+    }
+
+    fn exits_read(&self, root: &str) -> bool {
+        self.reads.iter().any(|read| read.root == root)
+    }
+}
+
+/// Snapshots are stored, so changing a field changes the storage format.
+#[derive(Serialize, Deserialize)]
+struct Snapshot {
+    id: String,
+    steps: Vec<StepSnapshot>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StepSnapshot {
+    task: Definition,
+    exits: Vec<(String, Next)>,
+}
+
+impl Flow {
+    /// What follows once `step` has its result. `result`, `input` and `tasks` are JSON objects,
+    /// and `tasks` includes this step's result.
+    pub fn after(
+        &self,
+        step: u32,
+        delivered: bool,
+        result: &str,
+        input: &str,
+        vars: &Vars,
+        tasks: &str,
+    ) -> Next {
+        let Some(current) = self.steps.get(step as usize) else {
+            return Next::Failed;
+        };
+        let vars = current.exits_read("var").then(|| vars_json(vars));
+        let roots = [
+            ("result", Root::raw(result)),
+            ("input", Root::raw(input)),
+            ("var", Root::raw(vars.as_deref().unwrap_or("{}"))),
+            ("tasks", Root::raw(tasks)),
+        ];
+        let scope = Scope::new(&roots);
+        match current
+            .exits
+            .iter()
+            .find(|exit| exit.condition.holds(&scope))
+        {
+            Some(exit) => exit.next,
+            None if !delivered => Next::Failed,
+            None if step as usize + 1 < self.steps.len() => Next::Step(step + 1),
+            None => Next::Completed,
+        }
+    }
+
+    /// Whether anything reads `result` or `tasks`.
+    pub fn reads_results(&self) -> bool {
+        self.reads_tasks() || self.steps.iter().any(|step| step.exits_read("result"))
+    }
+
+    pub fn reads_tasks(&self) -> bool {
+        (self.steps.iter()).any(|step| step.exits_read("tasks") || step.task.reads_root("tasks"))
+    }
+
+    /// The top-level fields of `input` that its tasks and conditions read. One is required if a
+    /// task needs it that comes before any exit condition.
+    pub fn input_fields(&self) -> Vec<(String, bool)> {
+        let mut reads = Vec::new();
+        let mut is_reached = true;
+        for step in &self.steps {
+            reads.extend(step.task.reads.iter().chain(&step.reads).map(|read| Read {
+                required: read.required && is_reached,
+                ..read.clone()
+            }));
+            is_reached &= step.exits.is_empty();
+        }
+        fields_read(&reads, "input")
+    }
+
+    /// The flow and its tasks as JSON. It holds no secret, and equal flows give equal text.
+    pub fn snapshot(&self) -> String {
+        let step = |step: &Step| StepSnapshot {
+            task: step.task.definition.clone(),
+            exits: (step.exits.iter().map(|exit| (exit.when.clone(), exit.next))).collect(),
+        };
+        let snapshot = Snapshot {
+            id: self.id.clone(),
+            steps: self.steps.iter().map(step).collect(),
+        };
+        serde_json::to_string(&snapshot).expect("a snapshot has only strings for keys")
+    }
+
+    pub fn from_snapshot(
+        text: &str,
+        actions: &BTreeMap<String, Arc<Action>>,
+    ) -> Result<Flow, String> {
+        let Snapshot { id, steps } = serde_json::from_str(text)
+            .map_err(|error| format!("a stored flow cannot be read: {error}"))?;
+        let step = |StepSnapshot { task, exits }| {
+            let action_id = &task.route.action_id;
+            let action = actions.get(action_id).ok_or_else(|| {
+                format!("it needs the action `{action_id}`; put that back in the profile")
+            })?;
+            let task = Task::compile(task, action.clone()).map_err(|errors| {
+                errors
+                    .into_iter()
+                    .map(|error| error.message)
+                    .collect::<String>()
+            })?;
+            let exits = exits.iter().map(|(when, next)| Exit::compile(when, *next));
+            Ok(Step::new(Arc::new(task), exits.collect::<Result<_, _>>()?))
+        };
+        match steps.into_iter().map(step).collect::<Result<_, String>>() {
+            Ok(steps) => Ok(Flow { id, steps }),
+            Err(cause) => Err(format!("the stored flow `{id}` cannot run: {cause}")),
+        }
+    }
+}

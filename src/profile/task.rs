@@ -1,0 +1,121 @@
+//! A task with its parameters compiled.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Drafter, Vars};
+use crate::action::Action;
+use crate::expression::{CompileError, Read, Roots, Template, json};
+use crate::model::Route;
+
+const ROOTS: Roots<'_> = Roots::Only(&["input", "var", "tasks", "record"]);
+
+/// All that a task is compiled from but its action. A flow's snapshot stores it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Definition {
+    pub id: String,
+    pub route: Route,
+    pub group_key: Option<String>,
+    /// Each parameter's name and its value as JSON text, which keeps a literal's digits.
+    pub parameters: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub struct Task {
+    pub id: String,
+    pub route: Route,
+    pub action: Arc<Action>,
+    pub(super) definition: Definition,
+    /// The call parameters, with sorted names.
+    pub(super) call: Template,
+    pub(super) group: Option<Template>,
+    pub(super) object: Template,
+    /// The call parameters and group read nothing but `var`.
+    pub(super) place_is_fixed: bool,
+    pub(super) reads: Vec<Read>,
+}
+
+pub(super) fn compile_parameter(raw: &str) -> Result<Template, Vec<CompileError>> {
+    Template::compile_json(raw, ROOTS)
+}
+
+fn compile_object(parameters: &[&(String, String)]) -> Result<Template, Vec<CompileError>> {
+    let mut raw = String::new();
+    let members = parameters.iter().map(|(name, raw)| (name, raw.as_str()));
+    json::push_object(&mut raw, members, String::push_str);
+    compile_parameter(&raw)
+}
+
+/// The fields of `root` that are read, each once, and whether any of its reads is required.
+pub(super) fn fields_read(reads: &[Read], root: &str) -> Vec<(String, bool)> {
+    let mut fields: Vec<(String, bool)> = Vec::new();
+    for read in reads.iter().filter(|read| read.root == root) {
+        let Some(field) = &read.field else { continue };
+        match fields.iter_mut().find(|(name, _)| name == field) {
+            Some((_, required)) => *required |= read.required,
+            None => fields.push((field.clone(), read.required)),
+        }
+    }
+    fields
+}
+
+impl Task {
+    pub(super) fn compile(
+        definition: Definition,
+        action: Arc<Action>,
+    ) -> Result<Task, Vec<CompileError>> {
+        let parameters = definition.parameters.iter();
+        let (mut call, object): (Vec<_>, Vec<_>) =
+            (parameters.clone()).partition(|(name, _)| action.is_call_parameter(name));
+        call.sort();
+        let (call, object) = (compile_object(&call)?, compile_object(&object)?);
+        let group = (parameters.into_iter())
+            .find(|(name, _)| Some(name) == definition.group_key.as_ref())
+            .map(|(_, raw)| compile_parameter(raw))
+            .transpose()?;
+        let mut reads: Vec<Read> = group
+            .iter()
+            .chain([&call])
+            .flat_map(Template::reads)
+            .collect();
+        let place_is_fixed = reads.iter().all(|read| read.root == "var");
+        reads.extend(object.reads());
+        Ok(Task {
+            id: definition.id.clone(),
+            route: definition.route.clone(),
+            action,
+            definition,
+            call,
+            group,
+            object,
+            place_is_fixed,
+            reads,
+        })
+    }
+
+    /// Cheap enough to make for each request.
+    pub fn drafter<'a>(&'a self, vars: &'a Vars) -> Drafter<'a> {
+        Drafter::new(self, vars)
+    }
+
+    /// Whether a record's text depends on its [`crate::model::Stamp`].
+    pub fn reads_record(&self) -> bool {
+        self.reads_root("record")
+    }
+
+    pub(super) fn reads_root(&self, root: &str) -> bool {
+        self.reads.iter().any(|read| read.root == root)
+    }
+
+    /// The top-level fields of `input` that it reads, and whether a record needs them.
+    pub fn input_fields(&self) -> Vec<(String, bool)> {
+        fields_read(&self.reads, "input")
+    }
+
+    pub fn required_vars(&self) -> Vec<String> {
+        let vars = fields_read(&self.reads, "var").into_iter();
+        vars.filter_map(|(name, required)| required.then_some(name))
+            .collect()
+    }
+}

@@ -1,0 +1,121 @@
+//! Steps, exit conditions and snapshots.
+
+use std::collections::BTreeMap;
+
+use super::{HEAD, assert_faults, direct, valid};
+use crate::model::{Drafts, Stamp};
+use crate::profile::{Flow, Next};
+
+/// A flow `f` on line 12 over the tasks `a`, `b` and `c`, the last of which reads `tasks.a`.
+fn flow(steps: &str) -> String {
+    let c = direct(
+        "c",
+        "why: '{{tasks.a.error.message}}', n: 1.10, m: '{{input.m}}'",
+    );
+    let (a, b) = (direct("a", "p: '{{input.p}}'"), direct("b", ""));
+    format!("{HEAD}{a}{b}{c}flows:\n  - {{flow_id: f, steps: [{steps}]}}")
+}
+
+const BRANCHING: &str = r#"{task_id: a, exit_conditions: [
+    {when: "result.error.code == 'batch_timeout'", goto: c},
+    {when: "var.mode == 'short' and input.score > 5", end: completed}]},
+    {task_id: b}, {task_id: c}"#;
+
+#[test]
+fn the_first_true_condition_decides_and_else_only_delivery_goes_on() {
+    let profile = valid(&flow(BRANCHING));
+    let restored = Flow::from_snapshot(&profile.flows["f"].snapshot(), &profile.actions).unwrap();
+    let (fine, late) = (r#"{"error":null}"#, r#"{"error":{"code":"batch_timeout"}}"#);
+    for flow in [&*profile.flows["f"], &restored] {
+        let after = |step, result, mode: &str| {
+            let vars = [("mode".into(), mode.into())];
+            flow.after(
+                step,
+                result == fine,
+                result,
+                r#"{"score":"10"}"#,
+                &vars,
+                "{}",
+            )
+        };
+        assert_eq!(after(0, late, "short"), Next::Step(2));
+        assert_eq!(after(0, fine, "short"), Next::Completed);
+        assert_eq!(after(0, fine, "long"), Next::Step(1));
+        assert_eq!(after(1, late, "long"), Next::Failed);
+        assert_eq!(after(2, fine, "long"), Next::Completed);
+    }
+}
+
+#[test]
+fn a_restored_flow_drafts_the_same_records_and_needs_its_actions() {
+    let profile = valid(&flow(BRANCHING));
+    let snapshot = profile.flows["f"].snapshot();
+    let restored = Flow::from_snapshot(&snapshot, &profile.actions).unwrap();
+    assert_eq!(restored.snapshot(), snapshot);
+
+    let mut drafter = restored.steps[2].task.drafter(&[]);
+    let mut drafts = Drafts::default();
+    let mut draft = |tasks| drafter.draft(r#"{"m":0}"#, tasks, Stamp::default(), &mut drafts);
+    assert_eq!(draft(None).unwrap_err().code, "missing_field");
+    draft(Some(r#"{"a":{"error":{"message":"late"}}}"#)).unwrap();
+    assert_eq!(
+        drafts.object(&drafts.items[0]),
+        r#"{"why":"late","n":1.10,"m":0}"#
+    );
+
+    let error = Flow::from_snapshot(&snapshot, &BTreeMap::new()).unwrap_err();
+    assert!(error.contains("`single`"), "{error}");
+}
+
+#[test]
+fn a_flow_says_what_it_reads() {
+    let reads = |steps| {
+        let flow = &valid(&flow(steps)).flows["f"];
+        (flow.reads_results(), flow.reads_tasks())
+    };
+    assert_eq!(reads("{task_id: a}, {task_id: b}"), (false, false));
+    assert_eq!(
+        reads("{task_id: a, exit_conditions: [{when: result.error, end: failed}]}"),
+        (true, false)
+    );
+    assert_eq!(reads("{task_id: a}, {task_id: c}"), (true, true));
+    let fields = valid(&flow(BRANCHING)).flows["f"].input_fields();
+    assert_eq!(
+        fields,
+        [
+            ("p".into(), true),
+            ("score".into(), false),
+            ("m".into(), false)
+        ]
+    );
+}
+
+#[test]
+fn a_flow_that_cannot_run_is_refused() {
+    for (steps, words) in [
+        ("", "no steps"),
+        ("{task_id: z}", "unknown task `z`"),
+        ("{task_id: a}, {task_id: a}", "twice"),
+        ("{task_id: c}, {task_id: a}", "not an earlier step"),
+    ] {
+        assert_faults(&flow(steps), &[(12, words)]);
+    }
+    for (exit, words) in [
+        ("when: input.x, goto: a", "later step"),
+        ("when: input.x", "exactly one"),
+        ("when: input.x, goto: b, end: failed", "exactly one"),
+        ("when: input.x, end: complete", "did you mean `completed`?"),
+        ("when: input.x = 1, end: failed", "write `==`"),
+        (
+            "when: result.status == delivered, end: failed",
+            "put text in quotes",
+        ),
+        ("when: result.stauts, end: failed", "did you mean `status`?"),
+        ("when: tasks.b.error, end: failed", "not an earlier step"),
+    ] {
+        let steps = format!("{{task_id: a, exit_conditions: [{{{exit}}}]}}, {{task_id: b}}");
+        assert_faults(&flow(&steps), &[(12, words)]);
+    }
+    let namesake = flow("{task_id: a}").replace("flow_id: f", "flow_id: b");
+    assert_faults(&namesake, &[(12, "id of a task too")]);
+}
