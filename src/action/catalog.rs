@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Action, ActionSpec};
 
 const FILES: &[&str] = &[
+    include_str!("../../data/catalog/five9.yaml"),
     include_str!("../../data/catalog/braze.yaml"),
     include_str!("../../data/catalog/genesys.yaml"),
     include_str!("../../data/catalog/hubspot.yaml"),

@@ -6,6 +6,7 @@ mod body;
 mod catalog;
 mod csv;
 mod declared;
+mod five9;
 pub(crate) mod json;
 mod key;
 mod parameters;
@@ -212,6 +213,12 @@ fn protocol(
     parameters: &mut Parameters,
     problems: &mut Problems,
 ) -> Option<Box<dyn Protocol>> {
+    if let Some(five9) = spec.five9 {
+        let is_declared = spec.request.is_some() || spec.job.is_some() || spec.response.is_some();
+        let message = "`five9` stands in place of `request`, `job` and `response`; remove those";
+        problems.add_if(is_declared, &["five9"], message);
+        return Some(Box::new(five9.operation));
+    }
     let Some(request) = &spec.request else {
         problems.add(&[], "the action has no `request`; add one with a `path`");
         return None;

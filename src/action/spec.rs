@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::five9::Five9Spec;
 use super::reply::{JobSpec, ResponseSpec};
 
 /// One vendor operation.
@@ -51,6 +52,8 @@ pub struct ActionSpec {
     /// A record must have at least one of these parameters.
     #[serde(default)]
     pub require_one_of: Vec<String>,
+    /// A Five9 operation, in place of `request`, `job` and `response`.
+    pub five9: Option<Five9Spec>,
     /// How a call is made.
     pub request: Option<RequestSpec>,
     /// A vendor job to poll before `response` is applied.

@@ -1,0 +1,188 @@
+//! From an import's result to a verdict for each row.
+//!
+//! Five9 may drop a row and name none, so silence about a row proves nothing by itself. A row is
+//! delivered when it has a receipt, or when the named troubles explain every count.
+
+use roxmltree::Node;
+use serde_json::json;
+
+use super::Operation::{DeleteFromList, UpdateContacts};
+use super::result::{ImportResult, Mentions};
+use super::settings::Settings;
+use super::{words, xml};
+use crate::model::{Outcome, Reason, Verdict};
+
+/// What the counters say of how many rows were applied.
+#[derive(Clone, Copy, PartialEq)]
+enum Applied {
+    Exactly(u64),
+    /// The mode lets one row count for several contacts.
+    AtMost(u64),
+    /// The mode lets an applied row go uncounted.
+    Uncounted,
+}
+
+pub fn outcome(result: &ImportResult, keys: &[u64], settings: &Settings) -> Outcome {
+    let (mentions, has_strays) = result.mentions(keys);
+    let applied = applied(result, settings);
+    let has_receipt = |row: &Mentions| row.receipt.is_some_and(|it| proves(it, row, settings));
+    let receipts = mentions.iter().filter(|row| has_receipt(row)).count() as u64;
+    let troubled = mentions.iter().filter(|row| row.trouble.is_some());
+    let troubled = troubled.filter(|row| !has_receipt(row)).count() as u64;
+    let untroubled = keys.len() as u64 - troubled;
+
+    let of_the_call = |message: &str| Reason {
+        message: message.to_owned(),
+        detail: Some(result.summary(keys.len())),
+        whole_call: keys.len() > 1,
+    };
+    let unmentioned = if !has_strays && is_explained(result, applied, troubled, untroubled) {
+        Verdict::Delivered(None)
+    } else if were_all_dropped(result, applied, receipts, keys.len() as u64, settings) {
+        Verdict::Failed(Box::new(of_the_call(match settings.operation {
+            DeleteFromList => "Five9 deleted nothing for this record; check its key and list",
+            _ => "Five9 dropped this record; check its key and the form of its fields",
+        })))
+    } else if keys.len() == 1 {
+        Verdict::Unknown(Box::new(of_the_call(
+            "Five9's counts do not show whether it applied this record; look for it in Five9",
+        )))
+    } else {
+        let message = "Five9's counts leave some records of this call in doubt without naming \
+                       them; look for this one in Five9";
+        unaccounted(settings, of_the_call(message))
+    };
+    if receipts + troubled == 0 {
+        return Outcome::All(unmentioned);
+    }
+    let verdict = |row: &Mentions| match (row.receipt, row.trouble) {
+        (Some(receipt), _) if has_receipt(row) => delivered(receipt),
+        (_, Some(trouble)) => named(trouble, applied, untroubled, settings),
+        _ => unmentioned.clone(),
+    };
+    Outcome::Each(mentions.iter().map(verdict).collect())
+}
+
+/// The verdict for rows of which some were dropped. A second try says nothing about the first
+/// where success itself makes the second fail: a row deleted, or a contact that must be new.
+pub fn unaccounted(settings: &Settings, reason: Reason) -> Verdict {
+    if settings.operation == DeleteFromList || settings.crm_update_mode == "DONT_UPDATE" {
+        Verdict::Unknown(Box::new(reason))
+    } else {
+        Verdict::Unaccounted(Box::new(reason))
+    }
+}
+
+/// `listRecordsInserted` is no guide: it leaves out contacts that were on the list already.
+fn applied(result: &ImportResult, settings: &Settings) -> Applied {
+    let contacts = (result.contacts_inserted).saturating_add(result.contacts_updated);
+    match (settings.operation, settings.crm_update_mode) {
+        (DeleteFromList, _) if settings.list_delete_mode == "DELETE_IF_SOLE_CRM_MATCH" => {
+            Applied::Exactly(result.list_deleted)
+        }
+        (DeleteFromList, _) => Applied::AtMost(result.list_deleted),
+        (_, "UPDATE_ALL") => Applied::AtMost(contacts),
+        (operation, "DONT_UPDATE") if operation != UpdateContacts => Applied::Uncounted,
+        _ => Applied::Exactly(contacts),
+    }
+}
+
+fn is_explained(result: &ImportResult, applied: Applied, troubled: u64, untroubled: u64) -> bool {
+    if troubled == 0 && (result.is_failure || result.failure_message.is_some()) {
+        return false;
+    }
+    match applied {
+        // With the count to confirm it, a trouble may stand for an error and a warning at once.
+        Applied::Exactly(rows) => {
+            let largest = result.errors.max(result.duplicates).max(result.warnings);
+            rows == untroubled && largest <= result.troubles().count() as u64
+        }
+        Applied::AtMost(rows) if rows < untroubled => false,
+        _ => !result.is_failure && result.complaints() <= troubled,
+    }
+}
+
+/// Whether the receipts use up the counters, and Five9 owns to having dropped the other rows.
+fn were_all_dropped(
+    result: &ImportResult,
+    applied: Applied,
+    receipts: u64,
+    rows: u64,
+    settings: &Settings,
+) -> bool {
+    let nothing_else_changed = match applied {
+        Applied::Exactly(count) | Applied::AtMost(count) => count == receipts,
+        Applied::Uncounted => result.is_failure && result.contacts_inserted == 0,
+    };
+    let is_admitted = result.is_failure
+        || result.complaints() >= rows - receipts
+        || settings.operation == DeleteFromList;
+    nothing_else_changed && result.list_inserted <= receipts && is_admitted
+}
+
+fn proves(receipt: Node, row: &Mentions, settings: &Settings) -> bool {
+    xml::texts(receipt, "result").any(|change| match (settings.operation, change) {
+        (DeleteFromList, change) => change == "DeletedFromList",
+        (UpdateContacts, change) => matches!(change, "AddedToCRM" | "UpdatedCRM"),
+        (_, "AddedToList") => true,
+        // The contact was on the list already, unless something kept it off.
+        (_, "UpdatedCRM") => {
+            row.trouble.is_none() && settings.list_add_mode != "ADD_IF_SOLE_CRM_MATCH"
+        }
+        _ => false,
+    })
+}
+
+fn delivered(receipt: Node) -> Verdict {
+    let changes: Vec<_> = xml::texts(receipt, "result").map(words).collect();
+    let output = json!({"crmId": xml::count(receipt, "crmId"), "result": changes});
+    Verdict::Delivered(Some(output.to_string().into()))
+}
+
+fn named(trouble: Node, applied: Applied, untroubled: u64, settings: &Settings) -> Verdict {
+    let kind = xml::text(trouble, "kind");
+    let is_confirmed = applied == Applied::Exactly(untroubled);
+    let is_contradicted = matches!(applied, Applied::Exactly(rows) if rows > untroubled);
+    // Five9 does not say whether a row that it kept out of the contacts still joins the list.
+    let may_have_joined = settings.operation.adds_to_list();
+    let (is_dropped, message) = match kind.unwrap_or_default() {
+        "ParseError" => (
+            true,
+            "Five9 could not read a field of this record; check its phone numbers and dates",
+        ),
+        "DuplicateKey" => (
+            true,
+            "Five9 took this record's key for a duplicate; check its key fields",
+        ),
+        "AllKeyFieldsAreEmpty" => (
+            true,
+            "Five9 found this record's key empty; check its key fields",
+        ),
+        "NoMatchesInContacts" => (
+            true,
+            "Five9 found no contact for this record's key; check the key, or add the contact",
+        ),
+        "OneMatchInContacts" => (
+            !may_have_joined,
+            "the contact exists in Five9 and was not updated; see `crm_update_mode`",
+        ),
+        "MultipleMatchesInContacts" => (
+            !may_have_joined || settings.list_add_mode == "ADD_IF_SOLE_CRM_MATCH",
+            "several contacts in Five9 have this record's key; add to `key_fields`",
+        ),
+        _ => (is_confirmed, "Five9 had trouble importing this record"),
+    };
+    // What is said of a duplicate may quote the row that it duplicates.
+    let said = xml::text(trouble, "troubleMessage").filter(|_| kind != Some("DuplicateKey"));
+    let detail = json!({"kind": kind.map(words), "troubleMessage": said.map(words)});
+    let reason = Box::new(Reason {
+        message: message.to_owned(),
+        detail: Some(detail.to_string()),
+        whole_call: false,
+    });
+    match kind {
+        _ if !is_dropped || is_contradicted => Verdict::Unknown(reason),
+        Some("InternalImportError") => Verdict::Retry(reason),
+        _ => Verdict::Failed(reason),
+    }
+}
