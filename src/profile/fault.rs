@@ -62,7 +62,12 @@ pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
         .filter(|name| name.len() <= LONGEST_NAME)?
         .to_lowercase();
     (known.iter().filter(|known| known.len() <= LONGEST_NAME))
-        .map(|known| (strsim::normalized_damerau_levenshtein(&name, known), *known))
+        .map(|known| {
+            (
+                strsim::normalized_damerau_levenshtein(&name, &known.to_lowercase()),
+                *known,
+            )
+        })
         .filter(|(likeness, _)| *likeness >= LIKELY)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, known)| known)

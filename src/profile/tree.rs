@@ -182,6 +182,9 @@ impl<'a> Reader<'a> {
                 let line = error.marker().line();
                 let source = self.text.lines().nth(line.saturating_sub(1));
                 let way_out = match source {
+                    _ if self.text.contains(":\u{a0}") => {
+                        "a no-break space follows a `:` in this file; retype it as a plain space"
+                    }
                     Some(source) if source.contains(" {{") => QUOTE_IT,
                     _ => "check the indentation, quotes and brackets here and just above",
                 };

@@ -185,3 +185,28 @@ fn an_interval_that_can_outrun_a_quota_is_warned_of_with_the_numbers() {
         []
     );
 }
+
+#[test]
+fn the_five9_task_needs_only_a_connection() {
+    let profile = valid(
+        r#"
+connections: [{connection_id: conn_e5f6g7h8, base_url: "https://api.five9.com"}]
+tasks:
+  - {
+      "task_id": "add_contact", "task_name": "Add to dialing list",
+      "platform_id": "five9", "service_id": "five9__configuration_service",
+      "action_id": "five9__configuration_service__add_to_list",
+      "connection_id": "conn_e5f6g7h8",
+      "delivery": "batched",
+      "batch_config": {"batch_group_key": "list_name", "max_batch_size": 500, "flush_interval": "30s"},
+      "parameters": {"list_name": "{{var.target_list}}", "number1": "{{input.phone}}", "first_name": "{{input.first_name}}"}
+    }"#,
+    );
+    let allowance = &profile.connections["conn_e5f6g7h8"].allowance;
+    assert_eq!(allowance.max_concurrent_calls, 1);
+    assert_eq!(
+        profile.tasks["add_contact"].required_vars(),
+        ["target_list"]
+    );
+    assert!(profile.warnings[0].message.contains("2880"));
+}

@@ -137,6 +137,7 @@ fn a_merge_lends_only_what_is_not_given() {
 
 #[test]
 fn broken_yaml_is_refused_with_its_line() {
+    assert_faults("tasks:\u{a0}[]\nflows: []\n", &[(2, "no-break space")]);
     assert_faults("# nothing\n", &[(1, "empty")]);
     assert_faults("tasks:\n  - a: {{input.a}} b\n", &[(2, "in quotes")]);
     assert_faults("tasks: []\n---\nflows: []\n", &[(3, "one document")]);
