@@ -31,6 +31,25 @@ fn a_task_needs_only_a_list_and_a_number() {
 }
 
 #[test]
+fn the_manuals_profile_is_valid_and_takes_a_task_in_json() {
+    let manual = include_str!("../../../../docs/five9.md");
+    let example = manual.split("```").nth(1).unwrap().replacen("yaml", "", 1);
+    let task = json!({
+        "task_id": "add_lead", "task_name": "Add to dialing list",
+        "platform_id": "five9", "service_id": "five9__configuration_service",
+        "action_id": action(ADD).id, "connection_id": "dialer", "delivery": "batched",
+        "batch_config": {"batch_group_key": "list_name", "max_batch_size": 500, "flush_interval": "30s"},
+        "parameters": {"list_name": "{{var.target_list}}", "number1": "{{input.phone}}",
+                       "first_name": "{{input.first_name}}"},
+    });
+    let text = format!("{example}  - {task}\n").replace("env: FIVE9_PASSWORD", "file: password");
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("password"), "rehearsal").unwrap();
+    let faults = crate::profile::parse(&text, folder.path()).err();
+    assert!(faults.is_none(), "{faults:?}");
+}
+
+#[test]
 fn the_catalog_and_the_connector_agree_on_parameters_and_quotas() {
     for action in ACTIONS.map(action) {
         for parameter in &action.parameters {
