@@ -3,6 +3,7 @@
 
 pub mod action;
 pub mod expression;
+pub mod import;
 pub mod limits;
 pub mod model;
 pub mod profile;

@@ -40,6 +40,16 @@ pub const MAX_VENDOR_JOB_ID_BYTES: usize = 1024;
 pub const MAX_RETRY_AFTER: Duration = Duration::from_secs(48 * 3600);
 /// A file sent as a job is spooled to the data directory before it is read.
 pub const MAX_FILE_BYTES: u64 = 4 << 30;
+/// A file's columns, or its different JSON keys: as many as a sheet in Excel has.
+pub const MAX_COLUMNS: usize = 16_384;
+/// The rows searched for a file's header, which titles may precede. Blank rows do not count.
+pub const MAX_ROWS_TO_HEADER: usize = 50;
+/// A workbook once unpacked, so that a small archive cannot keep a reader busy without end.
+pub const MAX_WORKBOOK_BYTES: u64 = 2 << 30;
+/// A workbook's shared texts and styles, which are held in memory while its rows stream.
+pub const MAX_WORKBOOK_SHARED_BYTES: u64 = 64 << 20;
+/// A workbook's cell is in memory whole before its length is known.
+pub const MAX_WORKBOOK_CELL_BYTES: u64 = 16 << 20;
 /// The longest that a reply is held for `wait`.
 pub const MAX_WAIT: Duration = Duration::from_secs(3600);
 

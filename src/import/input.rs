@@ -1,0 +1,77 @@
+//! Writes one row's input: a JSON object on one line.
+
+use super::Row;
+use super::cells::Fault;
+use super::results::FIX;
+use super::text::find_break;
+use crate::limits::MAX_RECORD_BYTES;
+
+/// Reused from row to row, so that reading allocates nothing.
+#[derive(Default)]
+pub struct Input {
+    json: String,
+    too_large: bool,
+}
+
+impl Input {
+    pub fn clear(&mut self) {
+        self.json.clear();
+        self.json.push('{');
+        self.too_large = false;
+    }
+
+    pub fn push_text(&mut self, key: &str, text: &str) {
+        self.push(key, |json| write_string(json, text));
+    }
+
+    pub fn push_json(&mut self, key: &str, value: &str) {
+        self.push(key, |json| match find_break(value) {
+            // No JSON string holds a bare line break, so these are all between tokens.
+            Some(_) => json.extend(value.split(['\n', '\r']).map(str::trim_ascii)),
+            None => json.push_str(value),
+        });
+    }
+
+    /// A value that would take the input over the limit leaves a mark in its place, if that fits.
+    fn push(&mut self, key: &str, write_value: impl FnOnce(&mut String)) {
+        let before_key = self.json.len();
+        if before_key > 1 {
+            self.json.push(',');
+        }
+        write_string(&mut self.json, key);
+        self.json.push(':');
+        let before_value = self.json.len();
+        write_value(&mut self.json);
+        if self.json.len() >= MAX_RECORD_BYTES {
+            self.too_large = true;
+            self.json.truncate(before_value);
+            write_string(&mut self.json, FIX);
+        }
+        if self.json.len() >= MAX_RECORD_BYTES {
+            self.json.truncate(before_key);
+        }
+    }
+
+    pub fn finish(&mut self, line: u64, problem: Option<String>) -> Row<'_> {
+        self.json.push('}');
+        let problem = problem.or_else(|| self.too_large.then(|| Fault::TooLarge.describe()));
+        Row {
+            line,
+            input: &self.json,
+            problem,
+        }
+    }
+}
+
+fn write_string(json: &mut String, text: &str) {
+    if text
+        .bytes()
+        .any(|byte| matches!(byte, ..b' ' | b'"' | b'\\'))
+    {
+        json.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        json.push('"');
+        json.push_str(text);
+        json.push('"');
+    }
+}

@@ -1,0 +1,173 @@
+//! Turns JSON objects into inputs, and gathers their keys as the file's columns.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::error::quote;
+use super::input::Input;
+use super::results::{FIX, mark};
+use super::{Column, Fields, Format, ImportError, Layout, Row, header};
+use crate::limits::{MAX_COLUMNS, MAX_RECORD_BYTES};
+
+/// The column that shows a row which is not a JSON object.
+const UNREADABLE: &str = "unreadable";
+/// Enough to find and correct such a row, and under the 32,767 that Excel allows in a cell.
+const UNREADABLE_CHARS: usize = 30_000;
+
+/// An object's members in order, repeats included, with each value as it is written.
+pub struct Members<'a>(pub Vec<(Str<'a>, &'a RawValue)>);
+
+/// A JSON string, borrowed unless it has escapes.
+#[derive(serde::Deserialize)]
+pub struct Str<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::with_capacity(8)))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+pub struct Objects<'a> {
+    fields: &'a Fields,
+    columns: Vec<Column>,
+    /// The column of each key, in every spelling met so far.
+    by_name: HashMap<String, usize>,
+    name_bytes: usize,
+    /// The column of each field, once a row has had it.
+    by_field: Vec<Option<usize>>,
+    /// For each column, the last object that had it, counted as `objects` is.
+    last_seen: Vec<u64>,
+    objects: u64,
+    first_line: Option<u64>,
+    first_unreadable: Option<ImportError>,
+    input: Input,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(fields: &'a Fields) -> Self {
+        Self {
+            fields,
+            columns: Vec::new(),
+            by_name: HashMap::default(),
+            name_bytes: 0,
+            by_field: vec![None; fields.len()],
+            last_seen: Vec::new(),
+            objects: 0,
+            first_line: None,
+            first_unreadable: None,
+            input: Input::default(),
+        }
+    }
+
+    pub fn row(&mut self, line: u64, members: &Members<'_>) -> Result<Row<'_>, ImportError> {
+        self.objects += 1;
+        self.first_line.get_or_insert(line);
+        self.input.clear();
+        let mut problem = None;
+        for (Str(name), value) in &members.0 {
+            let column = self.column(name, line)?;
+            let key = &self.columns[column].key;
+            if std::mem::replace(&mut self.last_seen[column], self.objects) == self.objects {
+                problem = Some(format!("the row gives {} twice; remove one", quote(key)));
+                self.input.push_text(key, &mark(value.get()));
+            } else {
+                self.input.push_json(key, value.get());
+            }
+        }
+        for ((field, required), column) in self.fields.iter().zip(&self.by_field) {
+            if *required && column.is_none_or(|column| self.last_seen[column] != self.objects) {
+                problem.get_or_insert_with(|| format!("the row has no `{field}`; add it"));
+                self.input.push_text(field, FIX);
+            }
+        }
+        Ok(self.input.finish(line, problem))
+    }
+
+    pub fn unreadable(
+        &mut self,
+        line: u64,
+        text: &str,
+        problem: String,
+    ) -> Result<Row<'_>, ImportError> {
+        self.first_unreadable
+            .get_or_insert_with(|| ImportError::Json {
+                line,
+                problem: format!("no row can be read, starting with this one: {problem}"),
+            });
+        let column = self.column(UNREADABLE, line)?;
+        let shown = mark(&format!("{text:.UNREADABLE_CHARS$}"));
+        self.input.clear();
+        self.input.push_text(&self.columns[column].key, &shown);
+        Ok(self.input.finish(line, Some(problem)))
+    }
+
+    fn column(&mut self, name: &str, line: u64) -> Result<usize, ImportError> {
+        if let Some(&column) = self.by_name.get(name) {
+            return Ok(column);
+        }
+        self.name_bytes += name.len();
+        if self.by_name.len() == MAX_COLUMNS || self.name_bytes > MAX_RECORD_BYTES {
+            return Err(ImportError::TooManyKeys { line });
+        }
+        let next = self.columns.len();
+        let (column, key) = match header::field_of(name, self.fields) {
+            Some(field) => (
+                *self.by_field[field].get_or_insert(next),
+                &*self.fields[field].0,
+            ),
+            None => (next, name),
+        };
+        if column == next {
+            self.columns.push(Column {
+                header: name.to_owned(),
+                key: key.to_owned(),
+            });
+            self.last_seen.push(0);
+        }
+        self.by_name.insert(name.to_owned(), column);
+        Ok(column)
+    }
+
+    /// Refuses a file, read to its end, in which no row could be good.
+    pub fn check(&mut self) -> Result<(), ImportError> {
+        let Some(line) = self.first_line else {
+            return self.first_unreadable.take().map_or(Ok(()), Err);
+        };
+        let found: Vec<_> = self.columns.iter().map(|c| c.header.clone()).collect();
+        let missing = header::missing(&found, self.fields);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(ImportError::MissingKeys {
+            line,
+            missing,
+            found,
+        })
+    }
+
+    pub fn into_layout(self, format: Format) -> Layout {
+        Layout {
+            format,
+            delimiter: None,
+            columns: self.columns,
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Turns the rows under a header into inputs, and says what is wrong with the bad ones.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::cells::{Cells, Fault};
+use super::error::quote;
+use super::input::Input;
+use super::results::{self, FIX, mark};
+use super::text::trim;
+use super::{Column, Fields, Format, ImportError, Layout, Row, header};
+
+const SPREADSHEET_ERRORS: [&str; 9] = [
+    "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
+];
+
+pub struct Table {
+    slots: Vec<Slot>,
+    /// The header's width, with the columns that a results file adds.
+    width: usize,
+    is_results_file: bool,
+    input: Input,
+}
+
+/// A column that goes into the input.
+struct Slot {
+    column: Column,
+    position: usize,
+    /// Whether the target reads it.
+    needed: bool,
+}
+
+impl Table {
+    pub fn new(header: &Cells, fields: &Fields) -> Result<Self, ImportError> {
+        let line = header.line;
+        if let Some(fault) = header.fault {
+            let problem = fault.describe();
+            return Err(ImportError::BadHeader { line, problem });
+        }
+        let names: Vec<_> = header.iter().take(header.width()).collect();
+        let added = results::added_columns(&names);
+        let is_results_file = !added.is_empty();
+        let mut slots: Vec<Slot> = Vec::new();
+        let mut keys = HashSet::new();
+        for position in (0..names.len()).filter(|position| !added.contains(position)) {
+            let name = as_loaded(names[position], is_results_file);
+            let field = header::field_of(name, fields).map(|field| &fields[field].0);
+            let key = match field {
+                Some(field) => field.clone(),
+                None => spare_key(name, position, |key| {
+                    keys.contains(key) || fields.iter().any(|(field, _)| field == key)
+                }),
+            };
+            if !keys.insert(key.clone())
+                && let Some(first) = slots.iter().find(|slot| slot.column.key == key)
+            {
+                return Err(ImportError::AmbiguousColumns {
+                    line,
+                    field: key,
+                    positions: [first.position + 1, position + 1],
+                    headers: [first.column.header.clone(), name.to_owned()],
+                });
+            }
+            let column = Column {
+                header: name.to_owned(),
+                key,
+            };
+            slots.push(Slot {
+                column,
+                position,
+                needed: field.is_some(),
+            });
+        }
+        let named = slots.iter().filter(|slot| slot.is_named());
+        let found: Vec<_> = named.map(|slot| slot.column.header.clone()).collect();
+        let missing = header::missing(&found, fields);
+        if !missing.is_empty() {
+            return Err(ImportError::MissingColumns {
+                line,
+                missing,
+                found,
+            });
+        }
+        Ok(Self {
+            slots,
+            width: names.len(),
+            is_results_file,
+            input: Input::default(),
+        })
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Whether a row has a cell for each of the input's columns, and no data beyond the header.
+    pub fn fits(&self, cells: &Cells) -> bool {
+        let is_short = self
+            .slots
+            .last()
+            .is_some_and(|last| cells.len() <= last.position);
+        !is_short && !self.is_long(cells)
+    }
+
+    fn is_long(&self, cells: &Cells) -> bool {
+        cells.len() > self.width && cells.width() > self.width
+    }
+
+    /// `last_line` is the line on which the row ends.
+    pub fn row(&mut self, cells: &Cells, last_line: u64) -> Row<'_> {
+        let mut problem = self.shape_problem(cells, last_line);
+        let is_long = self.is_long(cells);
+        self.input.clear();
+        for (at, slot) in self.slots.iter().enumerate() {
+            let cell = cells.get(slot.position);
+            let cell = cell.map(|cell| as_loaded(cell, self.is_results_file));
+            let broken = Fault::BrokenQuote {
+                cell: slot.position,
+            };
+            let value = match cell {
+                None => Cow::Borrowed(FIX),
+                Some(cell) if is_long && at + 1 == self.slots.len() => {
+                    let extra = cells.iter().take(cells.width()).skip(self.width);
+                    let all: Vec<_> = [cell].into_iter().chain(extra).collect();
+                    mark(&all.join(" | ")).into()
+                }
+                Some(cell) if cells.fault == Some(broken) => mark(cell).into(),
+                Some(cell) if slot.needed && cells.rounded.contains(&slot.position) => {
+                    problem.get_or_insert_with(|| slot.lost_digits());
+                    mark(cell).into()
+                }
+                Some("") if !slot.is_named() => continue,
+                Some(cell) => {
+                    problem = problem.or_else(|| slot.problem(cell));
+                    cell.into()
+                }
+            };
+            self.input.push_text(&slot.column.key, &value);
+        }
+        self.input.finish(cells.line, problem)
+    }
+
+    fn shape_problem(&self, cells: &Cells, last_line: u64) -> Option<String> {
+        if let Some(fault) = cells.fault {
+            return Some(fault.describe());
+        }
+        if self.fits(cells) {
+            let repeats =
+                |slot: &Slot| cells.get(slot.position).map(trim) == Some(trim(&slot.column.header));
+            let repeats_header = self.slots.iter().all(repeats);
+            return repeats_header.then(|| "the row repeats the header; remove it".to_owned());
+        }
+        let (count, way_out) = if self.is_long(cells) {
+            (
+                cells.width(),
+                "name the extra column, or quote the cell that holds the delimiter",
+            )
+        } else {
+            (cells.len(), "add the missing cells, even if they are empty")
+        };
+        let plural = if count == 1 { "" } else { "s" };
+        let counts = format!(
+            "the row has {count} cell{plural} but the header has {}",
+            self.width
+        );
+        Some(if last_line > cells.line {
+            format!("{counts}, and a quote carries it on to line {last_line}; check its quotes")
+        } else {
+            format!("{counts}; {way_out}")
+        })
+    }
+
+    pub fn into_layout(self, format: Format, delimiter: Option<u8>) -> Layout {
+        let columns = self.slots.into_iter().map(|slot| slot.column).collect();
+        Layout {
+            format,
+            delimiter,
+            columns,
+        }
+    }
+}
+
+impl Slot {
+    fn is_named(&self) -> bool {
+        !trim(&self.column.header).is_empty()
+    }
+
+    fn problem(&self, cell: &str) -> Option<String> {
+        let name = || quote(&self.column.key);
+        if cell.starts_with(FIX) {
+            Some(format!(
+                "{} is still marked {FIX}; correct the row and remove the mark",
+                name()
+            ))
+        } else if self.needed && SPREADSHEET_ERRORS.contains(&cell) {
+            Some(format!(
+                "{} holds the spreadsheet error {cell}; correct its formula",
+                name()
+            ))
+        } else if self.needed && is_abbreviated(cell) {
+            Some(self.lost_digits())
+        } else {
+            None
+        }
+    }
+
+    fn lost_digits(&self) -> String {
+        format!(
+            "{} holds a long number that a spreadsheet has rounded, losing digits; \
+             format the column as text and enter it again",
+            quote(&self.column.key)
+        )
+    }
+}
+
+fn as_loaded(cell: &str, is_results_file: bool) -> &str {
+    if is_results_file {
+        results::unguard(cell)
+    } else {
+        cell
+    }
+}
+
+/// A key for a column that the target does not read, whose name may be empty or repeated.
+fn spare_key(name: &str, position: usize, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut key = match trim(name) {
+        "" => format!("column_{}", position + 1),
+        name => name.to_owned(),
+    };
+    while is_taken(&key) {
+        key = format!("{key}_{}", position + 1);
+    }
+    key
+}
+
+/// Whether a cell is a long whole number as Excel shortens it: `1.20256E+10` or `1,20256E+10`.
+fn is_abbreviated(cell: &str) -> bool {
+    let [
+        b'1'..=b'9',
+        fraction @ ..,
+        b'E',
+        b'+',
+        tens @ b'0'..=b'9',
+        ones @ b'0'..=b'9',
+    ] = cell.as_bytes()
+    else {
+        return false;
+    };
+    let exponent = usize::from((tens - b'0') * 10 + (ones - b'0'));
+    match fraction {
+        [] => true,
+        [b'.' | b',', digits @ ..] => {
+            digits.iter().all(u8::is_ascii_digit) && digits.len() < exponent
+        }
+        _ => false,
+    }
+}
