@@ -6,6 +6,16 @@ use std::time::Duration;
 pub const MAX_BODY_BYTES: usize = 32 << 20;
 /// Keeps one request's commit short enough not to delay other callers.
 pub const MAX_RECORDS_PER_REQUEST: usize = 100_000;
+/// A request's records after their expressions are resolved, which may be more than its body.
+pub const MAX_RESOLVED_BYTES: usize = 64 << 20;
+/// Request bodies held in memory at once, by all callers together.
+pub const MAX_BODIES_BYTES: usize = 128 << 20;
+/// A caller that sends or reads nothing for this long loses its connection.
+pub const MAX_SILENCE: Duration = Duration::from_secs(30);
+/// Jobs are listed from memory.
+pub const MAX_JOBS: usize = 100_000;
+/// Entries in one page of a listing.
+pub const MAX_PAGE: usize = 10_000;
 /// One input, and one record after its expressions are resolved.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;
 /// Arrays and objects inside one another, in an input or a profile.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -100,6 +101,16 @@ impl FromStr for RecordId {
 /// A task id as the store's table of names numbers it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskNo(pub u32);
+
+/// The store's table of names: task ids and copies of flows, by number.
+#[derive(Clone, Debug, Default)]
+pub struct Names(pub Arc<Vec<Arc<str>>>);
+
+impl Names {
+    pub fn get(&self, number: u32) -> &str {
+        self.0.get(number as usize).map_or("", |name| name)
+    }
+}
 
 #[cfg(test)]
 mod tests {

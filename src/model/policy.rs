@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::JobId;
+use super::{JobId, Timestamp};
 use crate::limits::MAX_BATCH_BYTES;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +104,11 @@ impl Policy {
             max_in_flight: Self::UNORDERED_IN_FLIGHT,
             ..Policy::default()
         }
+    }
+
+    /// When a record that arrived at `oldest` forces a flush, so that its call can still end in time.
+    pub fn last_moment(&self, oldest: Timestamp) -> Timestamp {
+        oldest + self.batch_timeout / 5 * 4
     }
 
     /// This policy for a traced record, which goes alone and at once.

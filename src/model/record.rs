@@ -96,7 +96,7 @@ pub enum Origin {
 pub struct Parked {
     pub execution: ExecutionId,
     /// Which stored copy of a flow it runs.
-    pub flow: u64,
+    pub flow: u32,
     pub step: u32,
     pub input: String,
     pub vars: Vec<(String, String)>,

@@ -1,0 +1,108 @@
+//! Which waiting records go into a batch.
+
+use std::ops::ControlFlow;
+
+use foldhash::HashSet;
+
+use super::batch::Applied;
+use super::{Batch, Queue};
+use crate::model::{Header, QueueId, Records, Timestamp, Trigger};
+
+/// Records that a cut may pass over, for each one that it could take, in search of other keys and
+/// the same field set. It bounds the cost of a cut from a backlog that repeats one key.
+const LOOK_AHEAD: usize = 16;
+
+/// Is offered a queue's waiting records in order, and keeps those that fit.
+pub struct Cutter {
+    max_records: usize,
+    max_bytes: u64,
+    records: Records,
+    body_bytes: u64,
+    /// Of records taken and passed over alike, since records with one key keep their order.
+    keys: HashSet<u64>,
+    passed: usize,
+    first_left: Option<Timestamp>,
+}
+
+impl Cutter {
+    pub fn new(id: QueueId, queue: &Queue) -> Cutter {
+        let policy = &queue.route.policy;
+        // Something has to find out whether the vendor is back; a job risks one row on that.
+        let probing = queue.failing && queue.route.job.is_some_and(|job| job.step == 0);
+        Cutter {
+            max_records: if probing {
+                1
+            } else {
+                policy.max_batch_size as usize
+            },
+            max_bytes: policy.max_batch_bytes,
+            records: Records::new(id),
+            body_bytes: 0,
+            keys: HashSet::default(),
+            passed: 0,
+            first_left: None,
+        }
+    }
+
+    pub fn offer(&mut self, position: u64, header: Header, object: &str) -> ControlFlow<()> {
+        let measure = header.measure;
+        match self.records.items.first() {
+            None => self.body_bytes = u64::from(measure.envelope_bytes),
+            Some(first) => {
+                let full = self.records.len() >= self.max_records
+                    || self.body_bytes + u64::from(measure.wire_bytes) > self.max_bytes
+                    || self.passed >= self.max_records * LOOK_AHEAD;
+                let apart =
+                    measure.shape != first.header.measure.shape || self.keys.contains(&measure.key);
+                if full || apart {
+                    self.first_left.get_or_insert(header.at);
+                    self.passed += 1;
+                    self.note_key(measure.key);
+                    return if full {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    };
+                }
+            }
+        }
+        self.note_key(measure.key);
+        self.body_bytes += u64::from(measure.wire_bytes);
+        self.records.push(position, header, object);
+        ControlFlow::Continue(())
+    }
+
+    fn note_key(&mut self, key: u64) {
+        if key != 0 {
+            self.keys.insert(key);
+        }
+    }
+
+    /// Moves the records that were kept into a new last batch of the queue.
+    pub fn finish(self, queue: &mut Queue, trigger: Trigger, now: Timestamp) -> Records {
+        let in_doubt = self
+            .records
+            .items
+            .first()
+            .is_some_and(|first| first.position < queue.doubt_below);
+        let applied = if in_doubt {
+            Applied::Maybe
+        } else {
+            Applied::No
+        };
+        let blank = Batch {
+            trigger,
+            applied,
+            ..Batch::default()
+        };
+        let batch = blank.narrowed(&queue.route, self.records.items.iter());
+        let batch = batch.expect("a queue is cut only while records wait");
+        if trigger.is_timed() && queue.drain.is_none() {
+            queue.flush(trigger);
+        }
+        queue.take(&batch.members, batch.bytes, self.first_left);
+        queue.interval_from = now;
+        queue.batches.push(batch);
+        self.records
+    }
+}

@@ -1,0 +1,169 @@
+//! A connection's allowance over several windows at once.
+//!
+//! The vendor sees a call at some moment between its start and its end. So a call counts from its
+//! start until a whole window after its end, and no latency can put too many into one window.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use crate::model::{Timestamp, Window};
+
+/// Windows at least this long are made to last by spacing out thin batches.
+const PACED_FROM: Duration = Duration::from_secs(3600);
+/// Thin batches that may go without spacing after a quiet spell.
+const PACING_BURST: u32 = 10;
+
+#[derive(Debug, Default)]
+pub struct Quota {
+    meters: Vec<Meter>,
+    open: BTreeMap<String, u32>,
+}
+
+#[derive(Debug)]
+struct Meter {
+    window: Window,
+    /// When the calls that still count ended, oldest first.
+    ends: VecDeque<Timestamp>,
+    /// When an even pace would have caught up with the calls so far.
+    caught_up: Timestamp,
+    thin_from: Timestamp,
+}
+
+impl Meter {
+    fn counts(&self, class: &str) -> bool {
+        self.window.class.as_deref().is_none_or(|own| own == class)
+    }
+
+    fn spend(&mut self, at: Timestamp) {
+        let Window { calls, per, .. } = self.window;
+        self.ends
+            .drain(..self.ends.partition_point(|end| *end + per <= at));
+        self.ends.push_back(at);
+        if per >= PACED_FROM {
+            let left = calls.saturating_sub(self.ends.len() as u32).max(1);
+            let gap = ((self.ends[0] + per).since(at) / left).max(per / calls.max(1));
+            let burst = (calls / 10).clamp(1, PACING_BURST);
+            self.caught_up = (self.caught_up.max(at) + gap).min(at + gap * burst);
+            self.thin_from = self.caught_up - gap * (burst - 1);
+        }
+    }
+}
+
+impl Quota {
+    /// Changes the windows. The calls that still count must then be given to [`Quota::spend`].
+    pub fn reset(&mut self, windows: &[Window]) {
+        let meter = |window: &Window| Meter {
+            window: window.clone(),
+            ends: VecDeque::new(),
+            caught_up: Timestamp::default(),
+            thin_from: Timestamp::default(),
+        };
+        self.meters = windows.iter().map(meter).collect();
+    }
+
+    pub fn begin(&mut self, class: &str) {
+        *self.open.entry(class.to_owned()).or_default() += 1;
+    }
+
+    /// Returns for how long the call counts against some window.
+    pub fn end(&mut self, class: &str, at: Timestamp) -> Option<Duration> {
+        if let Some(open) = self.open.get_mut(class) {
+            *open = open.saturating_sub(1);
+        }
+        self.spend(class, at);
+        self.meters_of(class).map(|meter| meter.window.per).max()
+    }
+
+    pub fn spend(&mut self, class: &str, at: Timestamp) {
+        self.meters
+            .iter_mut()
+            .filter(|meter| meter.counts(class))
+            .for_each(|meter| meter.spend(at));
+    }
+
+    fn meters_of(&self, class: &str) -> impl Iterator<Item = &Meter> {
+        self.meters.iter().filter(move |meter| meter.counts(class))
+    }
+
+    fn open_in(&self, meter: &Meter) -> u32 {
+        self.open
+            .iter()
+            .filter(|(class, _)| meter.counts(class))
+            .map(|(_, open)| open)
+            .sum()
+    }
+
+    /// From when every window has room for a call. `None` until an open call ends.
+    pub fn free_at(&self, class: &str) -> Option<Timestamp> {
+        self.meters_of(class)
+            .try_fold(Timestamp::default(), |free, meter| {
+                let may_stay = meter.window.calls.checked_sub(self.open_in(meter) + 1)? as usize;
+                let must_leave = meter.ends.iter().nth_back(may_stay);
+                Some(must_leave.map_or(free, |end| free.max(*end + meter.window.per)))
+            })
+    }
+
+    /// From when a thin batch may go.
+    pub fn paced_at(&self, class: &str) -> Timestamp {
+        self.meters_of(class)
+            .map(|meter| meter.thin_from)
+            .max()
+            .unwrap_or_default()
+    }
+
+    /// Each window, and the calls left in it.
+    pub fn left(&self, now: Timestamp) -> impl Iterator<Item = (&Window, u32)> {
+        self.meters.iter().map(move |meter| {
+            let gone = meter
+                .ends
+                .partition_point(|end| *end + meter.window.per <= now);
+            let used = (meter.ends.len() - gone) as u32 + self.open_in(meter);
+            (&meter.window, meter.window.calls.saturating_sub(used))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn quota(windows: &[(Option<&str>, u32, u64)]) -> Quota {
+        let window = |&(class, calls, seconds): &(Option<&str>, u32, u64)| Window {
+            class: class.map(str::to_owned),
+            calls,
+            per: Duration::from_secs(seconds),
+        };
+        let mut quota = Quota::default();
+        quota.reset(&windows.iter().map(window).collect::<Vec<_>>());
+        quota
+    }
+
+    #[test]
+    fn a_call_counts_from_its_start_until_a_window_after_its_end() {
+        let mut quota = quota(&[(Some("upload"), 1, 60), (None, 2, 3000)]);
+        quota.begin("upload");
+        assert_eq!(quota.free_at("upload"), None);
+        assert_eq!(quota.free_at("poll"), Some(Timestamp(0)));
+        quota.end("upload", Timestamp(5000));
+        assert_eq!(quota.free_at("upload"), Some(Timestamp(65_000)));
+        quota.spend("poll", Timestamp(6000));
+        assert_eq!(quota.free_at("upload"), Some(Timestamp(3_005_000)));
+    }
+
+    #[test]
+    fn a_thirty_second_interval_makes_two_thousand_calls_last_each_day() {
+        let mut quota = quota(&[(None, 2000, 86_400)]);
+        let (mut now, mut longest, mut calls) = (Timestamp(1 << 40), Duration::ZERO, 0);
+        let end = now + Duration::from_secs(3 * 86_400);
+        while now < end {
+            quota.spend("", now);
+            let next = (now + Duration::from_secs(30))
+                .max(quota.paced_at(""))
+                .max(quota.free_at("").unwrap());
+            longest = longest.max(next.since(now));
+            (now, calls) = (next, calls + 1);
+        }
+        assert!(longest < Duration::from_secs(90), "waited {longest:?}");
+        assert!((5800..=6000).contains(&calls), "{calls} calls");
+    }
+}

@@ -1,0 +1,230 @@
+//! Ends records without a call: those that timed out, were cancelled or were given up.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::batch::Applied;
+use super::{Batch, Cancel, Positions, Queue};
+use crate::model::{End, ErrorCode, Failure, Header, QueueId, Reason, Records, Timestamp};
+
+/// Records and bytes read in one sweep, so that a million timeouts do not stall other callers.
+const SWEEP_RECORDS: usize = 8192;
+const SWEEP_BYTES: usize = 4 << 20;
+
+fn failure(code: ErrorCode, in_doubt: bool, reason: Reason) -> End {
+    End::Failed(Arc::new(Failure::new(code, in_doubt, reason)))
+}
+
+fn cancelled(in_doubt: bool) -> End {
+    let sent = if in_doubt {
+        "an earlier call may have applied it"
+    } else {
+        "the vendor has not applied it"
+    };
+    failure(
+        ErrorCode::Cancelled,
+        in_doubt,
+        Reason::new(format!("an operator cancelled the record; {sent}")),
+    )
+}
+
+fn timed_out(queue: &Queue, in_doubt: bool, held_by: &str, words: Reason) -> End {
+    let timeout = humantime::format_duration(queue.route.policy.batch_timeout);
+    let sent = if in_doubt {
+        "the vendor may have applied it"
+    } else {
+        "the vendor has not applied it"
+    };
+    let message = format!("no result within the batch_timeout of {timeout}, and {sent}: {held_by}");
+    failure(
+        ErrorCode::BatchTimeout,
+        in_doubt,
+        Reason { message, ..words },
+    )
+}
+
+/// Is offered a queue's waiting records in order, and keeps those that must end now.
+pub struct Sweep {
+    cancel: Option<Cancel>,
+    expired_by: Timestamp,
+    records: Records,
+    read: (usize, usize),
+    /// The first record that was looked at and stays, with its arrival.
+    first_left: Option<(u64, Timestamp)>,
+    resume_at: Option<u64>,
+}
+
+impl Sweep {
+    /// `None` when no waiting record has to end.
+    pub fn new(id: QueueId, queue: &Queue, now: Timestamp) -> Option<Sweep> {
+        let cancel = queue.cancels.last().cloned();
+        (cancel.is_some() || queue.waiting_deadline().is_some_and(|at| at <= now)).then(|| Sweep {
+            cancel,
+            expired_by: now - queue.route.policy.batch_timeout,
+            records: Records::new(id),
+            read: (0, 0),
+            first_left: None,
+            resume_at: None,
+        })
+    }
+
+    pub fn from(&self) -> u64 {
+        self.cancel
+            .as_ref()
+            .map_or(0, |cancel| cancel.positions.start)
+    }
+
+    pub fn offer(&mut self, position: u64, header: Header, object: &str) -> ControlFlow<()> {
+        let (in_reach, ends) = match &self.cancel {
+            Some(cancel) => (
+                cancel.positions.contains(&position),
+                cancel.covers(position, &header),
+            ),
+            None => (header.at <= self.expired_by, true),
+        };
+        let tired = self.read.0 >= SWEEP_RECORDS || self.read.1 >= SWEEP_BYTES;
+        if !in_reach || tired || !ends {
+            self.first_left.get_or_insert((position, header.at));
+        }
+        if !in_reach || tired {
+            self.resume_at = in_reach.then_some(position);
+            return ControlFlow::Break(());
+        }
+        self.read = (self.read.0 + 1, self.read.1 + object.len());
+        if ends {
+            self.records.push(position, header, object);
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Takes the records out of the queue. `held_by` says what kept them from being sent.
+    pub fn finish(self, queue: &mut Queue, held_by: &str) -> (Records, Vec<Option<End>>) {
+        let items = &self.records.items;
+        let taken: Positions = items.iter().map(|record| record.position).collect();
+        let bytes = items
+            .iter()
+            .map(|record| u64::from(record.header.measure.wire_bytes))
+            .sum();
+        let took_first = taken.first() == queue.waiting.first();
+        queue.take(
+            &taken,
+            bytes,
+            self.first_left.filter(|_| took_first).map(|(_, at)| at),
+        );
+        let [sure, in_doubt] = [false, true].map(|in_doubt| match self.cancel {
+            Some(_) => cancelled(in_doubt),
+            None => timed_out(queue, in_doubt, held_by, Reason::default()),
+        });
+        if let Some(mut cancel) = self.cancel.and_then(|_| queue.cancels.pop())
+            && let Some(position) = self.resume_at
+        {
+            cancel.positions.start = position;
+            queue.cancels.push(cancel);
+        }
+        let end = |position| {
+            if position < queue.doubt_below {
+                &in_doubt
+            } else {
+                &sure
+            }
+        };
+        let ends = items
+            .iter()
+            .map(|record| Some(end(record.position).clone()))
+            .collect();
+        (self.records, ends)
+    }
+}
+
+/// The batch that has records to end now.
+pub fn overdue_batch(queue: &Queue, now: Timestamp) -> Option<usize> {
+    queue
+        .batches
+        .iter()
+        .position(|batch| batch.reap_at().is_some_and(|at| at <= now))
+}
+
+/// Ends those members of a batch that must end now. Returns the batch as it was, and the ends.
+pub fn reap_batch(
+    queue: &mut Queue,
+    index: usize,
+    records: &Records,
+    held_by: &str,
+    now: Timestamp,
+) -> (Batch, Vec<Option<End>>) {
+    let was = queue.batches.remove(index);
+    let timeout = queue.route.policy.batch_timeout;
+    let in_doubt = was.is_with_vendor() || was.applied != Applied::No;
+    let words = was
+        .last_fault
+        .as_ref()
+        .map(|fault| fault.reason.clone())
+        .unwrap_or_default();
+    let expired = timed_out(queue, in_doubt, held_by, words.clone());
+    let withdrawn = cancelled(in_doubt);
+    let message =
+        "the batch was halved to find bad records, but call after call delivered nothing".into();
+    let code = if in_doubt {
+        ErrorCode::OutcomeUnknown
+    } else {
+        ErrorCode::BatchFailed
+    };
+    let hopeless = failure(code, in_doubt, Reason { message, ..words });
+
+    let deadline = |header: &Header| {
+        if queue.route.job.is_some() {
+            was.deadline
+        } else {
+            Some(header.received_at() + timeout)
+        }
+    };
+    let stoppable = !was.is_with_vendor();
+    let ends: Vec<Option<End>> = records
+        .items
+        .iter()
+        .map(|record| {
+            let end = if was.told.contains(record.position) {
+                None
+            } else if stoppable && was.is_cancelled(record) {
+                Some(&withdrawn)
+            } else if stoppable && was.given_up {
+                Some(&hopeless)
+            } else {
+                deadline(&record.header)
+                    .is_some_and(|at| at <= now)
+                    .then_some(&expired)
+            };
+            end.cloned()
+        })
+        .collect();
+
+    let open = || {
+        let open = records
+            .items
+            .iter()
+            .zip(&ends)
+            .filter(|(_, end)| end.is_none());
+        open.map(|(record, _)| record)
+            .filter(|record| !was.told.contains(record.position))
+    };
+    let rest = if stoppable {
+        was.narrowed(&queue.route, open()).map(|rest| Batch {
+            cancels: Vec::new(),
+            ..rest
+        })
+    } else if was.pending() == 0 && !was.in_flight {
+        // Its vendor job has been polled for a second timeout; the queue must move on.
+        None
+    } else {
+        let mut told = was.members.clone();
+        told.remove(&open().map(|record| record.position).collect());
+        let next = open().filter_map(|record| deadline(&record.header)).min();
+        Some(Batch {
+            told,
+            deadline: next.or(Some(now + timeout)),
+            ..was.clone()
+        })
+    };
+    queue.batches.splice(index..index, rest);
+    (was, ends)
+}

@@ -1,0 +1,366 @@
+//! What the end of a call means for each of its records, and for the batch.
+
+use std::sync::Arc;
+
+use super::backoff::{self, Backoff};
+use super::batch::{Applied, VendorJob};
+use super::{Batch, Queue};
+use crate::model::{
+    BatchState, End, ErrorCode, Failure, Fault, FaultClass, OnBatchFailure, Outcome, Reason,
+    Record, Records, Timestamp, Verdict,
+};
+
+/// Halving stops after this many calls in a row have delivered nothing: the fault is then not in a
+/// few records, and going on would only burn quota.
+const MAX_FRUITLESS_CALLS: u32 = 32;
+
+/// A call's end, with what its action says about it.
+pub struct Ending<'a> {
+    pub records: &'a Records,
+    pub outcome: Outcome,
+    pub safe_to_repeat: bool,
+    /// The quota class of the next poll, if the outcome names a vendor job.
+    pub poll_class: &'a str,
+}
+
+pub struct Settled {
+    /// The batch as the call left it.
+    pub batch: Batch,
+    /// For each record its end, or `None` while it is still open.
+    pub ends: Vec<Option<End>>,
+    pub state: BatchState,
+}
+
+#[derive(Clone)]
+enum Fate {
+    Ended(End),
+    /// Goes again with the others of this fate.
+    Again,
+    /// Goes again in one of two halves.
+    Halved,
+}
+
+/// The judge of one call. It owns the batch while the batch is out of its queue.
+struct Judge<'a> {
+    queue: &'a mut Queue,
+    batch: Batch,
+    safe_to_repeat: bool,
+    now: Timestamp,
+    rng: &'a mut fastrand::Rng,
+}
+
+pub(super) fn settle(
+    queue: &mut Queue,
+    index: usize,
+    ending: Ending,
+    now: Timestamp,
+    rng: &mut fastrand::Rng,
+) -> Settled {
+    let Ending {
+        records,
+        outcome,
+        safe_to_repeat,
+        poll_class,
+    } = ending;
+    let mut batch = queue.batches.remove(index);
+    batch.in_flight = false;
+    let mut judge = Judge {
+        queue,
+        batch,
+        safe_to_repeat,
+        now,
+        rng,
+    };
+    match &outcome {
+        Outcome::Fault(fault) => judge.faulted(fault),
+        _ => judge.answered(),
+    }
+    let fates = match outcome {
+        Outcome::Working { job, poll_in } => {
+            judge.batch.job = Some(VendorJob {
+                state: job,
+                class: poll_class.to_owned(),
+            });
+            judge.batch.not_before = now + poll_in;
+            None
+        }
+        Outcome::Fault(fault) if judge.batch.job.is_some() => judge
+            .poll_fault(fault)
+            .map(|fate| vec![fate; records.len()]),
+        Outcome::Fault(fault) => Some(vec![judge.upload_fault(fault); records.len()]),
+        Outcome::All(verdict) => Some(vec![judge.verdict(verdict); records.len()]),
+        Outcome::Each(verdicts) if verdicts.len() == records.len() => Some(
+            verdicts
+                .into_iter()
+                .map(|verdict| judge.verdict(verdict))
+                .collect(),
+        ),
+        Outcome::Each(_) => {
+            let reason = Reason::new("the vendor's reply does not match the records of the call");
+            Some(vec![judge.unknown(reason); records.len()])
+        }
+    };
+    match fates {
+        Some(fates) => judge.carry_out(index, records, fates),
+        None => {
+            judge.queue.batches.insert(index, judge.batch.clone());
+            Settled {
+                batch: judge.batch,
+                ends: Vec::new(),
+                state: BatchState::Polling,
+            }
+        }
+    }
+}
+
+impl Judge<'_> {
+    fn retries(&self) -> bool {
+        self.queue.route.policy.on_batch_failure == OnBatchFailure::RetryBatch
+    }
+
+    fn has_attempts_left(&self) -> bool {
+        self.queue
+            .route
+            .policy
+            .max_attempts
+            .is_none_or(|most| self.batch.failures + 1 < most)
+    }
+
+    fn answered(&mut self) {
+        self.queue.failing = false;
+        self.batch.token_renewed = false;
+        self.batch.setbacks = 0;
+        self.batch.last_fault = None;
+    }
+
+    fn faulted(&mut self, fault: &Fault) {
+        self.batch.token_renewed = matches!(
+            fault.class,
+            FaultClass::TokenExpired | FaultClass::Unauthorized
+        );
+        if let Some(wait) = fault.retry_after {
+            self.batch.asked_to_wait = self.now + wait;
+        }
+        self.batch.last_fault = Some(fault.clone());
+    }
+
+    fn wait(&mut self, backoff: Backoff, setbacks: u32) {
+        self.batch.not_before =
+            (self.now + backoff.wait(setbacks, self.rng)).max(self.batch.asked_to_wait);
+    }
+
+    fn unknown(&self, reason: Reason) -> Fate {
+        Fate::Ended(End::Failed(Arc::new(Failure::new(
+            ErrorCode::OutcomeUnknown,
+            true,
+            reason,
+        ))))
+    }
+
+    /// A record that an earlier call may have applied never ends `failed`.
+    fn failed(&self, code: ErrorCode, mut reason: Reason) -> Fate {
+        let named_as_dropped =
+            code == ErrorCode::RecordFailed && self.batch.applied == Applied::UnlessDropped;
+        if self.batch.applied == Applied::No || named_as_dropped {
+            return Fate::Ended(End::Failed(Arc::new(Failure::new(code, false, reason))));
+        }
+        reason.message = format!(
+            "an earlier call may have applied the record; then: {}",
+            reason.message
+        );
+        self.unknown(reason)
+    }
+
+    fn verdict(&mut self, verdict: Verdict) -> Fate {
+        match verdict {
+            Verdict::Delivered(output) => Fate::Ended(End::Delivered(output)),
+            Verdict::Failed(reason) if reason.whole_call => {
+                self.failed(ErrorCode::BatchFailed, *reason)
+            }
+            Verdict::Retry(reason) if self.retries() && self.has_attempts_left() => {
+                // Each record's own words would reach the others if they were kept on the batch.
+                self.batch.last_fault.get_or_insert_with(|| Fault {
+                    class: FaultClass::NotApplied,
+                    reason: Reason {
+                        message: "the vendor asked for another try".into(),
+                        detail: reason.detail,
+                        whole_call: true,
+                    },
+                    retry_after: None,
+                });
+                Fate::Again
+            }
+            Verdict::Failed(reason) | Verdict::Retry(reason) => {
+                self.failed(ErrorCode::RecordFailed, *reason)
+            }
+            Verdict::Unaccounted(_)
+                if self.safe_to_repeat && self.retries() && self.batch.members.len() > 1 =>
+            {
+                Fate::Halved
+            }
+            Verdict::Unknown(reason) | Verdict::Unaccounted(reason) => self.unknown(*reason),
+        }
+    }
+
+    /// Waits out a fault that says nothing about the records. Returns whether it was one.
+    fn turned_away(&mut self, class: FaultClass) -> bool {
+        match class {
+            FaultClass::Throttled
+            | FaultClass::ClassThrottled
+            | FaultClass::Unauthorized
+            | FaultClass::TokenExpired => {}
+            FaultClass::Forbidden => {
+                self.batch.setbacks += 1;
+                self.wait(backoff::CREDENTIALS, self.batch.setbacks);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// The upload has landed, so it is never sent again, whatever happens to a poll.
+    fn poll_fault(&mut self, fault: Fault) -> Option<Fate> {
+        if let FaultClass::TooLarge | FaultClass::Rejected | FaultClass::Refused = fault.class {
+            return Some(self.unknown(fault.reason));
+        }
+        if !self.turned_away(fault.class) {
+            self.batch.setbacks += 1;
+            self.wait(backoff::RETRY, self.batch.setbacks);
+        }
+        None
+    }
+
+    fn upload_fault(&mut self, fault: Fault) -> Fate {
+        let Fault { class, reason, .. } = fault;
+        if self.turned_away(class) {
+            self.batch.attempts -= 1;
+            self.stop_job_clock();
+            return Fate::Again;
+        }
+        let trouble = matches!(
+            class,
+            FaultClass::Unreachable | FaultClass::NotApplied | FaultClass::MaybeApplied
+        );
+        self.queue.failing = trouble;
+        let alone = self.batch.members.len() == 1;
+        if class == FaultClass::MaybeApplied {
+            self.batch.applied = Applied::Maybe;
+            if !(self.safe_to_repeat && self.retries() && self.has_attempts_left()) {
+                return self.unknown(reason);
+            }
+        }
+        match class {
+            FaultClass::TooLarge if alone => self.failed(ErrorCode::RecordFailed, reason),
+            FaultClass::TooLarge => Fate::Halved,
+            FaultClass::Rejected if self.retries() && alone => {
+                self.failed(ErrorCode::RecordFailed, reason)
+            }
+            FaultClass::Rejected if self.retries() => Fate::Halved,
+            _ if trouble && self.retries() && self.has_attempts_left() => {
+                self.back_off();
+                Fate::Again
+            }
+            _ => self.failed(ErrorCode::BatchFailed, reason),
+        }
+    }
+
+    fn back_off(&mut self) {
+        self.batch.failures += 1;
+        self.wait(backoff::RETRY, self.batch.failures);
+    }
+
+    /// A job's rows that the vendor has not started on go back to having no clock.
+    fn stop_job_clock(&mut self) {
+        if self.queue.route.job.is_some() {
+            self.batch.deadline = None;
+        }
+    }
+
+    fn carry_out(mut self, index: usize, records: &Records, fates: Vec<Fate>) -> Settled {
+        let fault = self.batch.last_fault.as_ref().map(|fault| fault.class);
+        let (mut again, mut halved): (Vec<&Record>, Vec<&Record>) = (Vec::new(), Vec::new());
+        let mut ends = Vec::with_capacity(fates.len());
+        for (record, fate) in records.items.iter().zip(fates) {
+            ends.push(match fate {
+                Fate::Ended(end) => Some(end),
+                Fate::Again if self.batch.told.contains(record.position) => self.too_late(),
+                Fate::Halved if self.batch.told.contains(record.position) => None,
+                Fate::Again => {
+                    again.push(record);
+                    None
+                }
+                Fate::Halved => {
+                    halved.push(record);
+                    None
+                }
+            });
+        }
+        self.batch.job = None;
+        let single_items = !again.is_empty()
+            && fault == Some(FaultClass::NotApplied)
+            && self.batch.not_before <= self.now;
+        if single_items {
+            self.back_off();
+        }
+        let route = Arc::clone(&self.queue.route);
+        let mut parts: Vec<Batch> = self
+            .batch
+            .narrowed(&route, again.iter().copied())
+            .into_iter()
+            .collect();
+        if !halved.is_empty() {
+            self.batch.isolating |= fault != Some(FaultClass::TooLarge);
+            if !matches!(fault, Some(FaultClass::TooLarge | FaultClass::Rejected)) {
+                self.batch.applied = self.batch.applied.max(Applied::UnlessDropped);
+            }
+            self.stop_job_clock();
+            let (first, second) = halved.split_at(halved.len().div_ceil(2));
+            parts.extend(
+                [first, second]
+                    .iter()
+                    .filter_map(|half| self.batch.narrowed(&route, half.iter().copied())),
+            );
+        }
+        parts.sort_by_key(|part| part.members.first());
+        let state = match parts.first() {
+            None => BatchState::Finished,
+            Some(part) if part.reshaped => BatchState::Split,
+            Some(_) => BatchState::Retrying,
+        };
+        self.queue.batches.splice(index..index, parts);
+        let delivered = ends
+            .iter()
+            .any(|end| matches!(end, Some(End::Delivered(_))));
+        self.count_fruitless(delivered, again.is_empty());
+        Settled {
+            batch: self.batch,
+            ends,
+            state,
+        }
+    }
+
+    /// The late result of a record that would go again, had it not timed out during the call.
+    fn too_late(&self) -> Option<End> {
+        let reason = self.batch.last_fault.as_ref()?.reason.clone();
+        match self.failed(ErrorCode::BatchFailed, reason) {
+            Fate::Ended(end) => Some(end),
+            _ => None,
+        }
+    }
+
+    fn count_fruitless(&mut self, delivered: bool, judged: bool) {
+        let queue = &mut *self.queue;
+        if delivered || !queue.batches.iter().any(|batch| batch.isolating) {
+            queue.fruitless = 0;
+        } else if judged && self.batch.isolating {
+            queue.fruitless += 1;
+        }
+        if queue.fruitless >= MAX_FRUITLESS_CALLS {
+            queue.fruitless = 0;
+            queue
+                .batches
+                .iter_mut()
+                .for_each(|batch| batch.given_up |= batch.isolating);
+        }
+    }
+}
