@@ -13,4 +13,5 @@ pub mod limits;
 pub mod model;
 pub mod profile;
 pub mod simulator;
+pub mod store;
 pub mod vendor;

@@ -1,0 +1,98 @@
+//! One sled database, set up so that a sync is a sync.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::StoreError;
+use super::directory::sync_path;
+use super::disk::Table;
+
+/// Large enough that a leaf of our values never becomes a blob file. Fixed when a store is made.
+const SEGMENT_BYTES: usize = 8 << 20;
+const CACHE_BYTES: u64 = 16 << 20;
+/// sled's background thread is its space reclaimer; durability does not depend on it.
+const RECLAIM_EVERY_MS: u64 = 25;
+/// sled's own threads hold its file lock for a moment after a handle is dropped.
+const LOCK_TRIES: u32 = 500;
+
+pub(super) struct Database {
+    pub path: PathBuf,
+    /// By [`Table`].
+    pub trees: Vec<sled::Tree>,
+    db: sled::Db,
+    file: File,
+}
+
+/// sled panics on some kinds of damage, where an error is wanted.
+pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
+    let panicked = |_| {
+        Err(StoreError::Damaged(
+            "sled cannot make sense of its file".into(),
+        ))
+    };
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Database, StoreError> {
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)?;
+        let config = sled::Config::new()
+            .path(path)
+            .segment_size(SEGMENT_BYTES)
+            .cache_capacity(CACHE_BYTES)
+            .flush_every_ms(Some(RECLAIM_EVERY_MS));
+        let database = guarded(|| {
+            let mut tries = 0;
+            let db = loop {
+                match config.open() {
+                    Err(error)
+                        if error.to_string().contains("acquire lock") && tries < LOCK_TRIES =>
+                    {
+                        tries += 1
+                    }
+                    opened => break opened?,
+                }
+                std::thread::sleep(Duration::from_millis(10));
+            };
+            let trees = Table::ALL
+                .iter()
+                .map(|table| db.open_tree(table.name()))
+                .collect::<Result<_, _>>()?;
+            Ok(Database {
+                path: path.to_owned(),
+                trees,
+                db,
+                file: File::open(path.join("db"))?,
+            })
+        })?;
+        database.sync()?;
+        // sled never syncs its configuration or its directory.
+        for entry in fs::read_dir(path)? {
+            sync_path(&entry?.path())?;
+        }
+        sync_path(path)?;
+        path.parent().map_or(Ok(()), sync_path)?;
+        Ok(database)
+    }
+
+    pub fn tree(&self, table: Table) -> &sled::Tree {
+        &self.trees[table as usize]
+    }
+
+    /// On Linux sled's `flush` only starts the write-out; the `fdatasync` is what makes it last.
+    pub fn sync(&self) -> Result<(), StoreError> {
+        self.db.flush()?;
+        Ok(self.file.sync_data()?)
+    }
+
+    pub fn file_bytes(&self) -> Result<u64, StoreError> {
+        let file = self.file.metadata()?;
+        Ok(file.size().max(file.blocks() * 512))
+    }
+}

@@ -1,0 +1,43 @@
+//! Why the store could not do its job.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(
+        "the data directory could not be read or written: {0}; fix the disk or free some space, then start again"
+    )]
+    Io(#[from] io::Error),
+
+    #[error(
+        "the store is damaged: {0}; run `batchd verify` to see what is affected and how to save the rest"
+    )]
+    Damaged(String),
+
+    #[error(
+        "the store has format {found}, but this batchd reads up to format {known}; run the newer batchd that wrote it"
+    )]
+    Newer { found: u32, known: u32 },
+
+    #[error("{} is in use by {holder}; stop that one or choose another --data-dir", dir.display())]
+    InUse { dir: PathBuf, holder: String },
+
+    #[error("{} holds no batchd data; start `batchd serve` there, or name the right directory with --data-dir", .0.display())]
+    Missing(PathBuf),
+
+    #[error("{} is not empty; name a new or empty directory", .0.display())]
+    Occupied(PathBuf),
+
+    #[error("{} is a backup; turn it into a data directory with `batchd restore`", .0.display())]
+    IsBackup(PathBuf),
+}
+
+impl From<sled::Error> for StoreError {
+    fn from(error: sled::Error) -> StoreError {
+        match error {
+            sled::Error::Io(error) => StoreError::Io(error),
+            other => StoreError::Damaged(format!("sled reports: {other}")),
+        }
+    }
+}

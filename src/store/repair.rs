@@ -1,0 +1,187 @@
+//! Checks a stopped store, and makes a data directory from a backup or from a damaged store.
+
+use std::ops::{Bound, ControlFlow};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::database::guarded;
+use super::disk::{Disk, Key, Table};
+use super::{COUNTERS, Directory, Store, StoreError, migrate, migrations};
+use crate::engine::{Engine, Positions, Selector};
+use crate::model::{QueueId, Timestamp};
+
+/// What a restored directory holds, and what it lacks.
+#[derive(Debug, Serialize)]
+pub struct Restored {
+    /// The last commit that it has.
+    pub as_of: String,
+    /// Records that were waiting then. The vendor may have had them since.
+    pub pending: u64,
+    /// Waiting records that could not be read.
+    pub lost: u64,
+    pub damage: Vec<String>,
+}
+
+/// Reads every value, and lists what is wrong.
+pub fn verify(directory: Arc<Directory>) -> Result<Vec<String>, StoreError> {
+    let checked = Disk::open(directory).and_then(|disk| {
+        let mut damage = walk(&disk, |_, _, _| Ok(()))?;
+        let lost = guarded(|| {
+            let (mut store, queues) = Store::load(disk)?;
+            queues.iter().try_fold(0, |lost, (id, queue)| {
+                Ok(lost + unreadable(&mut store, *id, &queue.all_positions())?.len())
+            })
+        });
+        match lost {
+            Ok(0) => {}
+            Ok(lost) => damage.push(format!("{lost} waiting records cannot be read")),
+            Err(StoreError::Damaged(what)) => damage.push(what),
+            Err(error) => return Err(error),
+        }
+        Ok(damage)
+    });
+    match checked {
+        Err(StoreError::Damaged(what)) => Ok(vec![what]),
+        checked => checked,
+    }
+}
+
+/// Calls `each` with every intact value, and describes the rest.
+fn walk(
+    disk: &Disk,
+    mut each: impl FnMut(Table, Key, Vec<u8>) -> Result<(), StoreError>,
+) -> Result<Vec<String>, StoreError> {
+    let mut damage = Vec::new();
+    if let lost @ 1.. = disk.vanished_commits()? {
+        damage.push(format!("the last {lost} acknowledged commits are gone"));
+    }
+    for &table in Table::ALL.iter().filter(|table| **table != Table::Parts) {
+        let mut bad = 0;
+        let mut visit = |keys: &mut dyn Iterator<Item = sled::Result<sled::IVec>>,
+                         reached: &mut Option<sled::IVec>| {
+            guarded(|| {
+                for raw in keys {
+                    let key = Key::read(reached.insert(raw?));
+                    match key.map(|key| (key, disk.get_bytes(table, key))) {
+                        Some((key, Ok(Some(bytes)))) => each(table, key, bytes)?,
+                        Some((_, Err(error @ StoreError::Io(_)))) => return Err(error),
+                        _ => bad += 1,
+                    }
+                }
+                Ok(())
+            })
+        };
+        let (tree, mut reached) = (disk.database.tree(table), None);
+        match visit(&mut tree.iter().keys(), &mut reached) {
+            Err(StoreError::Damaged(what)) => {
+                damage.push(format!(
+                    "a part of `{}` cannot be read: {what}",
+                    table.name()
+                ));
+                // What lies beyond a broken page can still be reached from the other end.
+                let after = reached.take().map_or(Bound::Unbounded, Bound::Excluded);
+                match visit(
+                    &mut tree.range((after, Bound::Unbounded)).keys().rev(),
+                    &mut reached,
+                ) {
+                    Ok(()) | Err(StoreError::Damaged(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            visited => visited?,
+        }
+        if bad > 0 {
+            damage.push(format!(
+                "{bad} values in `{}` fail their checksum",
+                table.name()
+            ));
+        }
+    }
+    Ok(damage)
+}
+
+fn unreadable(store: &mut Store, id: QueueId, wanted: &Positions) -> Result<Positions, StoreError> {
+    let (mut lost, mut from) = (Positions::default(), 0);
+    loop {
+        let mut reached = from;
+        let read = store.read(id, wanted, from, |position, _, _| {
+            reached = position + 1;
+            ControlFlow::Continue(())
+        });
+        match (read, wanted.ranges_from(reached).next()) {
+            (Err(StoreError::Damaged(_)), Some(next)) => {
+                lost.insert(next.start);
+                from = next.start + 1;
+            }
+            (read, _) => return read.map(|()| lost),
+        }
+    }
+}
+
+/// Copies all that can be read of `from` into the new directory `to`, with delivery paused.
+///
+/// The original may have gone on since. So every counter jumps, to keep ids from repeating, and a
+/// waiting record counts as one that the vendor may have.
+pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> {
+    let source = Disk::open(from)?;
+    let target = Arc::new(Directory::empty(to, "batchd restore")?);
+    // Until it is whole it must not be served.
+    target.mark_as_backup()?;
+    let mut disk = Disk::open(Arc::clone(&target))?;
+    disk.commits = source.commits;
+    let mut unsynced = 0;
+    let damage = walk(&source, |table, key, bytes| {
+        unsynced += bytes.len() + 1024;
+        disk.put_bytes(table, key, bytes);
+        if unsynced > 16 << 20 {
+            unsynced = 0;
+            disk.commit()?;
+        }
+        Ok(())
+    })?;
+    if disk.get_bytes(Table::Meta, migrate::FORMAT)?.is_none()
+        || disk.get_bytes(Table::Meta, COUNTERS)?.is_none()
+    {
+        return Err(StoreError::Damaged(
+            "its format and counters cannot be read, so only a backup can help".into(),
+        ));
+    }
+    migrate::migrate(&mut disk, migrations::MIGRATIONS)?;
+    let (mut store, queues) = Store::load(disk)?;
+    let mut engine = Engine::new(0);
+    let jump = || {
+        getrandom::u64()
+            .map(|random| (1 << 32) + (random >> 26))
+            .map_err(std::io::Error::other)
+    };
+    let (mut pending, mut lost) = (0, 0);
+    store.backlog.seal_all(&mut store.disk);
+    for (id, mut queue) in queues {
+        let gone = unreadable(&mut store, id, &queue.all_positions())?;
+        queue.restore(&gone, jump()?);
+        (pending, lost) = (pending + queue.pending(), lost + gone.len());
+        engine.restore(id, queue);
+        engine.change(id);
+    }
+    store.counters.next_queue += jump()?;
+    store.counters.next_job += jump()?;
+    store.counters.next_sequence += 1 << 36;
+    store.batches.skip(jump()?);
+    store.executions.skip(jump()?);
+    store.feed.skip(jump()?);
+    store.state.totals.tally.unknown += lost;
+    if pending > 0 {
+        store.change_controls(|controls| controls.pauses.push(Selector::default()));
+    }
+    let as_of = store.state.clock.shifted(store.state.skew).to_string();
+    store.commit(&mut engine, Timestamp::default())?;
+    target.unmark_as_backup()?;
+    Ok(Restored {
+        as_of,
+        pending,
+        lost,
+        damage,
+    })
+}
