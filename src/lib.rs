@@ -6,6 +6,7 @@
 //! back the same way. [`model`], [`engine`] and [`action`] do no I/O and read no clock.
 
 pub mod action;
+pub mod batcher;
 pub mod engine;
 pub mod expression;
 pub mod import;

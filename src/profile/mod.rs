@@ -25,7 +25,7 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 pub use drafter::{Drafter, Refusal};
-pub use fault::{Fault, Faults};
+pub use fault::{Fault, Faults, suggest};
 pub use flow::{Flow, Next, Step};
 pub use starter::starter;
 pub use task::Task;

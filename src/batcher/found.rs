@@ -1,0 +1,156 @@
+//! Results that have been looked up, and their JSON.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use crate::model::{Failure, Names, RecordId, Run, RunItem, Status, Timestamp, word};
+
+/// Who a result is written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// Also sees the vendor's reply to a whole call, which may quote other records.
+    Admin,
+    Caller,
+    /// Later steps, which have no use for a trace.
+    Flow,
+}
+
+#[derive(Default)]
+pub struct Found {
+    /// By their last record.
+    runs: BTreeMap<RecordId, Arc<Run>>,
+    late: BTreeMap<RecordId, Run>,
+    pub(super) names: Names,
+}
+
+impl Found {
+    pub(super) fn add(&mut self, run: Arc<Run>, late: Vec<Run>) {
+        self.late
+            .extend(late.into_iter().map(|late| (late.first, late)));
+        self.runs.insert(run.last(), run);
+    }
+
+    pub fn run(&self, id: RecordId) -> Option<&Run> {
+        self.runs
+            .range(id..)
+            .next()
+            .map(|(_, run)| &**run)
+            .filter(|run| run.item(id).is_some())
+    }
+
+    /// A finished record's failure, if it has one, going by its late result where there is one.
+    pub fn latest(&self, id: RecordId) -> Option<Option<&Failure>> {
+        let run = self.late.get(&id).or_else(|| self.run(id))?;
+        Some(run.failure(run.item(id)?))
+    }
+
+    /// Writes a record's result, and returns whether it is final.
+    pub fn write(&self, id: RecordId, audience: Audience, out: &mut String) -> bool {
+        let run = self.run(id);
+        match run {
+            Some(run) => write_result(run, id, self.late.get(&id), &self.names, audience, out),
+            None => {
+                write_id(id, out);
+                out.push_str(r#","status":"pending"}"#);
+            }
+        }
+        run.is_some()
+    }
+}
+
+fn write_id(id: RecordId, out: &mut String) {
+    out.push_str(r#"{"id":""#);
+    out.push_str(str::from_utf8(&id.text()).unwrap_or_default());
+    out.push('"');
+}
+
+pub(super) fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Adds a member to a JSON object. Ids are URL-safe, so `name` needs no escapes.
+pub(super) fn add_member(object: &mut String, name: &str, value: &str) {
+    object.pop();
+    if !object.ends_with('{') {
+        object.push(',');
+    }
+    object.extend(["\"", name, "\":", value, "}"]);
+}
+
+/// Results are written by hand because they are on the hot path; `views::RecordResult` describes them.
+pub(super) fn write_result(
+    run: &Run,
+    id: RecordId,
+    late: Option<&Run>,
+    names: &Names,
+    audience: Audience,
+    out: &mut String,
+) {
+    let Some(item) = run.item(id) else { return };
+    write_id(id, out);
+    out.extend([r#","task_id":""#, names.get(item.task.0), "\","]);
+    write_outcome(run, item, audience, out);
+    let received_at = Timestamp(run.finished_at.0.saturating_sub(item.waited));
+    let _ = write!(out, r#","received_at":"{received_at}""#);
+    if run.failure(item).is_some_and(|failure| failure.retrying) {
+        out.push_str(r#","retrying":true"#);
+    }
+    if let Some(of) = item.replay_of {
+        let _ = write!(out, r#","replay_of":"{of}""#);
+    }
+    if let Some((late, item)) = late.and_then(|late| Some((late, late.items.first()?))) {
+        out.push_str(r#","late_result":{"#);
+        write_outcome(late, item, audience, out);
+        out.push('}');
+    }
+    out.push('}');
+}
+
+fn write_outcome(run: &Run, item: &RunItem, audience: Audience, out: &mut String) {
+    match run.failure(item) {
+        None => out.extend([
+            r#""status":"delivered","output":"#,
+            item.output.as_deref().unwrap_or("null"),
+            r#","error":null"#,
+        ]),
+        Some(Failure {
+            status,
+            code,
+            reason,
+            ..
+        }) => {
+            let detail = reason
+                .detail
+                .as_deref()
+                .filter(|_| !reason.whole_call || audience == Audience::Admin);
+            let (status, code, message) = (word(status), word(code), quoted(&reason.message));
+            let detail = detail.unwrap_or("null");
+            let _ = write!(
+                out,
+                r#""status":"{status}","output":null,"error":{{"code":"{code}","message":{message},"detail":{detail}}}"#
+            );
+        }
+    }
+    let _ = match run.batch {
+        Some(batch) => write!(out, r#","batch_id":"{batch}""#),
+        None => write!(out, r#","batch_id":null"#),
+    };
+    let _ = write!(
+        out,
+        r#","attempts":{},"finished_at":"{}""#,
+        run.attempts, run.finished_at
+    );
+    if let Some(trace) = run.trace.as_deref().filter(|_| audience != Audience::Flow) {
+        out.extend([r#","trace":"#, trace]);
+    }
+}
+
+/// The result of a flow's step whose expressions made no record.
+pub(super) fn write_refused(task_id: &str, message: &str, out: &mut String) {
+    let error = serde_json::json!({"code": crate::model::ErrorCode::RecordFailed, "message": message, "detail": null});
+    let result = serde_json::json!({
+        "id": null, "task_id": task_id, "status": Status::Failed, "output": null, "error": error, "batch_id": null, "attempts": 0,
+    });
+    let _ = write!(out, "{result}");
+}

@@ -1,0 +1,333 @@
+//! Jobs: stores their rows, follows their progress, and joins each row to its result.
+//!
+//! A job's rows wait in queues of their own, where no clock runs until a row is cut into a batch.
+//! So every call is full, live callers do not stand behind the file, and nothing is sent until the
+//! whole file is stored.
+
+use super::views::JobView;
+use super::{Batcher, Error, Found, Refusal, RefusalKind, Subject, Submission};
+use crate::limits::MAX_JOBS;
+use crate::model::{
+    Became, ErrorCode, ExecutionId, ExecutionStatus, Job, JobId, JobRow, JobStep, RecordId, Run,
+    Status, Submitted, Tally, Trigger, word,
+};
+use crate::store::{Accepted, StoreError};
+
+/// Rows that one look-up joins to their results.
+const EXPORT_ROWS: usize = 8192;
+const EXPORT_BYTES: usize = 4 << 20;
+
+pub struct NewJob {
+    pub target: String,
+    pub file_name: String,
+    pub fingerprint: [u8; 16],
+    pub key: Option<[u8; 12]>,
+    pub layout: String,
+    pub rows: u64,
+}
+
+/// Consecutive rows of a file.
+pub struct JobPage {
+    /// The index of the first.
+    pub first: u64,
+    /// Each row's line and input, and why it is refused if it is.
+    pub rows: Vec<(u64, String, Option<String>)>,
+    /// The rows that are not refused.
+    pub submission: Submission,
+}
+
+pub struct RowResult {
+    pub line: u64,
+    /// The vendor has or may have one of its records.
+    pub gone: bool,
+    pub input: String,
+    pub status: String,
+    pub error: Option<(ErrorCode, String)>,
+    pub record: Option<RecordId>,
+}
+
+impl Batcher {
+    /// The latest job of this content, target and vars.
+    pub fn job_like(&self, fingerprint: [u8; 16]) -> Option<JobId> {
+        self.store
+            .jobs()
+            .iter()
+            .rev()
+            .find(|(_, job)| job.fingerprint == fingerprint)
+            .map(|(id, _)| *id)
+    }
+
+    /// Returns the job, and whether it is an earlier one that is being resumed.
+    pub fn begin_job(&mut self, new: NewJob, again: bool) -> Result<(JobId, bool), Refusal> {
+        if let Some(id) = self.job_like(new.fingerprint)
+            && let job = self.job(id)?
+            && (!again || (job.key.is_some() && job.key == new.key))
+        {
+            if job.is_loading() && (job.rows, &job.layout) != (new.rows, &new.layout) {
+                let message = format!(
+                    "job {id} holds a part of this file, read in another way; load it with the same options, or cancel that job and use --again"
+                );
+                return Err(RefusalKind::Conflict.because("job_differs", message));
+            }
+            return Ok((id, true));
+        }
+        self.check_room(new.rows as usize, 0)?;
+        if self.store.jobs().len() >= MAX_JOBS {
+            let message =
+                format!("{MAX_JOBS} jobs are kept; retry later or shorten --keep-dead-letters");
+            return Err(RefusalKind::Full.because("too_many_jobs", message));
+        }
+        let NewJob {
+            target,
+            file_name,
+            fingerprint,
+            key,
+            layout,
+            rows,
+        } = new;
+        let id = self.store.add_job(Job {
+            target,
+            file_name,
+            fingerprint,
+            key,
+            layout,
+            rows,
+            stored: 0,
+            tally: Tally::default(),
+            cancelled_rows: 0,
+            open: Vec::new(),
+            flushed: 0,
+            cancelled: false,
+            created_at: self.now,
+            finished_at: None,
+        });
+        self.engine.set_loading(id, true);
+        Ok((id, false))
+    }
+
+    /// Stores a page if it is the next one, so that two loaders of one file store each row once.
+    /// Returns the index of the row that is wanted next, if any is.
+    pub fn add_rows(&mut self, id: JobId, page: JobPage) -> Result<Option<u64>, Error> {
+        let job = self.job(id)?;
+        if !job.is_loading() || job.stored != page.first {
+            return Ok(job.is_loading().then_some(job.stored));
+        }
+        let started: Vec<Became> = match self.accept(page.submission, Some(id))? {
+            Accepted::Records(ids) => ids.into_iter().map(Became::Record).collect(),
+            Accepted::Executions { first, count } => (first.0..)
+                .take(count as usize)
+                .map(|id| Became::Execution(ExecutionId(id)))
+                .collect(),
+        };
+        if let Some(job) = self.store.job_mut(id) {
+            job.count_in(0, started.len() as u64);
+            job.tally.failed += (page.rows.len() - started.len()) as u64;
+        }
+        let mut started = started.into_iter();
+        let rows: Vec<JobRow> = page
+            .rows
+            .into_iter()
+            .filter_map(|(line, input, refused)| {
+                Some(JobRow {
+                    line,
+                    input,
+                    became: refused.map(Became::Refused).or_else(|| started.next())?,
+                })
+            })
+            .collect();
+        self.store.add_rows(id, &rows);
+        self.job_progressed(id);
+        self.job(id)
+            .map(|job| job.is_loading().then_some(job.stored))
+            .map_err(Error::from)
+    }
+
+    pub(super) fn job(&self, id: JobId) -> Result<&Job, Refusal> {
+        self.store
+            .jobs()
+            .get(&id)
+            .ok_or_else(|| Refusal::not_found("job", id))
+    }
+
+    /// Counts a run of a job's records out of their step. A flow counts its rows as they end.
+    pub(super) fn leave_step(&mut self, at: JobStep, run: &Run, in_flow: bool) {
+        let Some(job) = self.store.job_mut(at.job) else {
+            return;
+        };
+        if let Some(open) = job.open.get_mut(at.step as usize) {
+            *open = open.saturating_sub(run.items.len() as u64);
+        }
+        for failure in run
+            .items
+            .iter()
+            .filter(|_| !in_flow)
+            .map(|item| run.failure(item))
+        {
+            job.tally
+                .count(failure.map_or(Status::Delivered, |failure| failure.status));
+            job.cancelled_rows +=
+                u64::from(failure.is_some_and(|failure| failure.code == ErrorCode::Cancelled));
+        }
+        self.job_progressed(at.job);
+    }
+
+    /// Flushes the step that no more rows can reach, and ends the job when no row is open.
+    pub(super) fn job_progressed(&mut self, id: JobId) {
+        let Some(job) = self
+            .store
+            .job_mut(id)
+            .filter(|job| !job.is_loading() && job.finished_at.is_none())
+        else {
+            return;
+        };
+        self.engine.set_loading(id, false);
+        match job
+            .open
+            .iter()
+            .position(|open| *open > 0)
+            .map(|step| step as u32)
+        {
+            Some(step) if step >= job.flushed => {
+                job.flushed = step + 1;
+                for queue in self
+                    .engine
+                    .select(|queue| queue.route.job == Some(JobStep { job: id, step }))
+                {
+                    self.engine.change(queue).flush(Trigger::JobEnd);
+                }
+            }
+            Some(_) => {}
+            None => {
+                job.finished_at = Some(self.now);
+                self.waiters.signal(Subject::Job(id));
+            }
+        }
+    }
+
+    pub fn job_view(&self, id: JobId) -> Result<JobView, Refusal> {
+        let job = self.job(id)?;
+        let queues = self
+            .engine
+            .queues()
+            .filter(|(_, queue)| job.finished_at.is_none() && queue.job() == Some(id));
+        let front = queues
+            .take(1000)
+            .map(|(id, queue)| (queue.route.job.map(|at| at.step), id))
+            .min();
+        Ok(JobView::new(
+            id,
+            job,
+            front.map(|(_, queue)| self.explain(queue).reason),
+            |at| self.wall(at),
+        ))
+    }
+
+    /// Newest first.
+    pub fn job_views(&self, before: Option<JobId>, limit: usize) -> Vec<JobView> {
+        let ids = self
+            .store
+            .jobs()
+            .range(..before.unwrap_or(JobId(u64::MAX)))
+            .rev()
+            .take(limit);
+        ids.filter_map(|(id, _)| self.job_view(*id).ok()).collect()
+    }
+
+    pub fn job_layout(&self, id: JobId) -> Result<String, Refusal> {
+        Ok(self.job(id)?.layout.clone())
+    }
+
+    /// Some rows from `index` on, with what has become of them. Empty at the end.
+    pub fn job_results(&mut self, id: JobId, mut index: u64) -> Result<Vec<RowResult>, StoreError> {
+        let (mut results, mut bytes, mut found) = (Vec::new(), 0, Found::default());
+        while results.len() < EXPORT_ROWS
+            && bytes < EXPORT_BYTES
+            && let Some((rows, next)) = self.store.rows(id, index)?
+        {
+            index = next;
+            for row in rows {
+                bytes += row.input.len();
+                results.push(self.row_result(row, &mut found)?);
+            }
+        }
+        Ok(results)
+    }
+
+    fn row_result(&mut self, row: JobRow, found: &mut Found) -> Result<RowResult, StoreError> {
+        let mut earlier_steps = false;
+        let (last, execution) = match row.became {
+            Became::Record(id) => (Some(Submitted::Record(id)), None),
+            Became::Refused(message) => (
+                Some(Submitted::Refused(format!("line {}: {message}", row.line))),
+                None,
+            ),
+            Became::Execution(id) => match self.store.execution(id)? {
+                Some(run) => {
+                    earlier_steps = run.steps.len() > 1;
+                    (
+                        run.steps.last().map(|(_, last)| last.clone()),
+                        Some((run.status, run.cancelled)),
+                    )
+                }
+                None => (None, None),
+            },
+        };
+        let lost = || {
+            (
+                Status::Unknown,
+                Some((
+                    ErrorCode::OutcomeUnknown,
+                    "its result is no longer stored".to_owned(),
+                )),
+            )
+        };
+        let (record, (status, mut error)) = match last {
+            None => (None, lost()),
+            Some(Submitted::Refused(message)) => (
+                None,
+                (Status::Failed, Some((ErrorCode::RecordFailed, message))),
+            ),
+            Some(Submitted::Record(id)) if self.is_pending(id) => {
+                (Some(id), (Status::Pending, None))
+            }
+            Some(Submitted::Record(id)) => {
+                self.find(id, found)?;
+                (
+                    Some(id),
+                    found.latest(id).map_or_else(lost, |failure| match failure {
+                        Some(failure) => (
+                            failure.status,
+                            Some((failure.code, failure.reason.message.clone())),
+                        ),
+                        None => (Status::Delivered, None),
+                    }),
+                )
+            }
+        };
+        match execution {
+            Some((_, true)) if status == Status::Delivered => {
+                error = Some((
+                    ErrorCode::Cancelled,
+                    "cancelled after the step of this record was delivered".into(),
+                ));
+            }
+            Some((ExecutionStatus::Failed, _)) if error.is_none() => {
+                error = Some((
+                    ErrorCode::RecordFailed,
+                    "an exit condition ended the flow as failed".into(),
+                ));
+            }
+            _ => {}
+        }
+        let gone = earlier_steps || matches!(status, Status::Delivered | Status::Unknown);
+        let status = execution.map_or_else(|| word(status), |(status, _)| word(status));
+        Ok(RowResult {
+            line: row.line,
+            gone,
+            input: row.input,
+            status,
+            error,
+            record,
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! Switches to a profile, at a start or while serving.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Batcher, Error, Refusal, RefusalKind};
+use crate::model::{Route, Trigger};
+use crate::profile::{Flow, Profile};
+
+impl Batcher {
+    /// Begins to serve. Stored schedules go on as they were.
+    pub fn start(&mut self, profile: Arc<Profile>) -> Result<(), Error> {
+        self.adopt(profile)?;
+        self.serving = true;
+        self.end_lost_calls()?;
+        // A restart reads the secrets again, so it is as good a reason to try again as a publish.
+        self.end_backoff();
+        Ok(self.start_upkeep()?)
+    }
+
+    /// Switches to a profile and flushes every queue. Returns how many queues had records waiting.
+    pub fn publish(&mut self, profile: Arc<Profile>) -> Result<usize, Error> {
+        self.adopt(profile)?;
+        self.end_backoff();
+        let waiting = self.engine.select(|queue| !queue.waiting.is_empty());
+        waiting
+            .iter()
+            .for_each(|id| self.engine.change(*id).flush(Trigger::Publish));
+        Ok(waiting.len())
+    }
+
+    fn end_backoff(&mut self) {
+        self.engine
+            .connections
+            .values_mut()
+            .for_each(|connection| connection.health.probe_now());
+        for id in self.engine.select(|queue| !queue.batches.is_empty()) {
+            self.engine.change(id).end_backoff();
+        }
+    }
+
+    fn adopt(&mut self, profile: Arc<Profile>) -> Result<(), Error> {
+        let mut flows = self.flows_under(&profile)?;
+        for flow in profile.flows.values() {
+            flows.insert(self.store.intern(&flow.snapshot()), Arc::clone(flow));
+        }
+        let class = |(id, action): (&String, &Arc<crate::action::Action>)| {
+            (id.clone(), action.quota_class(None).into())
+        };
+        self.engine.upload_classes = profile.actions.iter().map(class).collect();
+        for (name, settings) in &profile.connections {
+            let connection = self.engine.connections.entry(name.clone()).or_default();
+            connection.max_concurrent_calls = settings.allowance.max_concurrent_calls;
+            connection.quota.reset(&settings.allowance.windows);
+        }
+        for call in self
+            .store
+            .spent_calls()?
+            .into_iter()
+            .filter(|call| profile.connections.contains_key(&call.connection_id))
+        {
+            self.engine
+                .connections
+                .entry(call.connection_id)
+                .or_default()
+                .quota
+                .spend(&call.class, call.ended_at);
+        }
+        (self.profile, self.flows) = (profile, flows);
+        Ok(())
+    }
+
+    /// The flows of running executions under `profile`, unless it drops something still needed.
+    fn flows_under(&self, profile: &Profile) -> Result<BTreeMap<u32, Arc<Flow>>, Refusal> {
+        let mut needs: BTreeMap<(String, &str), u64> = BTreeMap::new();
+        let mut need = |route: &Route, count: u64, who| {
+            if !profile.actions.contains_key(&route.action_id) {
+                *needs
+                    .entry((format!("action `{}`", route.action_id), who))
+                    .or_default() += count;
+            }
+            if !profile.connections.contains_key(&route.connection_id) {
+                *needs
+                    .entry((format!("connection `{}`", route.connection_id), who))
+                    .or_default() += count;
+            }
+        };
+        for (_, queue) in self.engine.queues().filter(|(_, queue)| !queue.is_empty()) {
+            need(&queue.route, queue.pending(), "waiting records");
+        }
+        let (mut flows, mut faults) = (BTreeMap::new(), Vec::new());
+        for (&number, &running) in &self.store.state.running {
+            match Flow::from_snapshot(self.store.names().get(number), &profile.actions) {
+                Ok(flow) => {
+                    flow.steps.iter().for_each(|step| {
+                        need(&step.task.route, running, "steps of running executions")
+                    });
+                    flows.insert(number, Arc::new(flow));
+                }
+                Err(cause) => faults.push(format!(
+                    "{running} running executions could not go on: {cause}"
+                )),
+            }
+        }
+        faults.extend(
+            needs
+                .into_iter()
+                .map(|((what, who), count)| format!("{count} {who} need {what}")),
+        );
+        if faults.is_empty() {
+            return Ok(flows);
+        }
+        let message = format!(
+            "the profile drops what is still in use: {}; put it back until they have ended or been cancelled",
+            faults.join("; ")
+        );
+        Err(RefusalKind::Conflict.because("profile_in_use", message))
+    }
+}

@@ -1,0 +1,121 @@
+//! Callers that wait. Each costs a few map entries, and is woken by the commit that concerns it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Batcher, Found};
+use crate::model::{ExecutionId, JobId, Names, RecordId, Run};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Record(RecordId),
+    Execution(ExecutionId),
+    Job(JobId),
+    /// Any new result.
+    Feed,
+}
+
+pub struct Waiter {
+    /// Unique among waiters; names it to [`Batcher::stop_waiting`].
+    pub id: u64,
+    pub wake: Box<dyn FnOnce(Found) + Send>,
+}
+
+struct Waiting {
+    waiter: Waiter,
+    subjects: Vec<Subject>,
+    open: usize,
+    found: Found,
+}
+
+#[derive(Default)]
+pub(super) struct Waiters {
+    waiting: HashMap<u64, Waiting>,
+    by_subject: BTreeSet<(Subject, u64)>,
+    ready: Vec<u64>,
+}
+
+impl Waiters {
+    pub fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn give(&mut self, run: Arc<Run>) {
+        self.arrive(
+            Subject::Record(run.first),
+            Subject::Record(run.last()),
+            Some(&run),
+        );
+    }
+
+    pub fn signal(&mut self, subject: Subject) {
+        self.arrive(subject, subject, None);
+    }
+
+    fn arrive(&mut self, first: Subject, last: Subject, run: Option<&Arc<Run>>) {
+        for (_, id) in self
+            .by_subject
+            .extract_if((first, 0)..=(last, u64::MAX), |_| true)
+        {
+            let Some(waiting) = self.waiting.get_mut(&id) else {
+                continue;
+            };
+            if let Some(run) = run.filter(|run| waiting.found.run(run.first).is_none()) {
+                waiting.found.add(Arc::clone(run), Vec::new());
+            }
+            waiting.open -= 1;
+            if waiting.open == 0 {
+                self.ready.push(id);
+            }
+        }
+    }
+
+    pub fn wake(&mut self, names: &Names) {
+        for id in self.ready.drain(..) {
+            let Some(Waiting {
+                waiter,
+                subjects,
+                open,
+                mut found,
+            }) = self.waiting.remove(&id)
+            else {
+                continue;
+            };
+            for subject in subjects.into_iter().filter(|_| open > 0) {
+                self.by_subject.remove(&(subject, id));
+            }
+            found.names = names.clone();
+            (waiter.wake)(found);
+        }
+    }
+}
+
+impl Batcher {
+    /// Wakes `waiter` after the commit in which the last of `subjects` ends.
+    pub fn wait(&mut self, waiter: Waiter, subjects: Vec<Subject>, found: Found) {
+        let waiters = &mut self.waiters;
+        let open = subjects
+            .iter()
+            .filter(|subject| waiters.by_subject.insert((**subject, waiter.id)))
+            .count();
+        if open == 0 || !self.serving {
+            waiters.ready.push(waiter.id);
+        }
+        waiters.waiting.insert(
+            waiter.id,
+            Waiting {
+                waiter,
+                subjects,
+                open,
+                found,
+            },
+        );
+    }
+
+    /// Wakes a waiter with what it has so far.
+    pub fn stop_waiting(&mut self, id: u64) {
+        self.waiters.ready.push(id);
+    }
+}
