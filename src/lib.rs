@@ -6,7 +6,10 @@
 //! back the same way. [`model`], [`engine`] and [`action`] do no I/O and read no clock.
 
 pub mod action;
+pub mod api;
 pub mod batcher;
+pub mod client;
+pub mod daemon;
 pub mod engine;
 pub mod expression;
 pub mod import;

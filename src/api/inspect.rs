@@ -1,0 +1,144 @@
+//! Queues, batches, status, health and metrics.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::App;
+use super::auth::Admin;
+use super::error::ApiResult;
+use super::params::{self, Nothing, Params, Scoped, Segment};
+use crate::batcher::Scope;
+use crate::batcher::views::{BatchView, QueueOrder, QueuePage, StatusView};
+use crate::model::QueueId;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct QueueQuery {
+    #[serde(default)]
+    #[param(inline)]
+    order: QueueOrder,
+    /// The `next` of an earlier page.
+    #[serde(default, deserialize_with = "params::parsed")]
+    #[param(value_type = Option<String>)]
+    after: Option<QueueId>,
+    limit: Option<usize>,
+}
+
+/// Queues, and what each waits for
+#[utoipa::path(get, path = "/v1/queues", tag = "inspection", params(Scope, QueueQuery), responses((status = 200, description = "A page", body = QueuePage)))]
+pub async fn queues(
+    State(app): State<Arc<App>>,
+    _: Admin,
+    Scoped(scope, query): Scoped<QueueQuery>,
+) -> ApiResult<Json<QueuePage>> {
+    let limit = params::page_size(query.limit, 1000);
+    Ok(Json(
+        app.daemon
+            .look(move |batcher| Ok(batcher.queues(&scope, query.order, query.after, limit)?))
+            .await?,
+    ))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    /// The `next` of an earlier page.
+    pub after: Option<String>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct BatchPage {
+    pub batches: Vec<BatchView>,
+    pub next: Option<String>,
+}
+
+/// Batches, newest first
+#[utoipa::path(get, path = "/v1/batches", tag = "inspection", params(PageQuery), responses((status = 200, description = "A page", body = BatchPage)))]
+pub async fn batches(
+    State(app): State<Arc<App>>,
+    _: Admin,
+    Params(query): Params<PageQuery>,
+) -> ApiResult<Json<BatchPage>> {
+    let (before, limit) = (
+        query.after.map(|id| params::id("batch", &id)).transpose()?,
+        params::page_size(query.limit, 100),
+    );
+    let batches = app
+        .daemon
+        .look(move |batcher| Ok(batcher.batches(before, limit)?))
+        .await?;
+    Ok(Json(BatchPage {
+        next: batches.get(limit - 1).map(|last| last.id.clone()),
+        batches,
+    }))
+}
+
+/// One batch
+#[utoipa::path(get, path = "/v1/batches/{id}", tag = "inspection", params(("id" = String, Path)), responses((status = 200, description = "The batch", body = BatchView)))]
+pub async fn batch(
+    State(app): State<Arc<App>>,
+    _: Admin,
+    Segment(id): Segment,
+    _: Params<Nothing>,
+) -> ApiResult<Json<BatchView>> {
+    let id = params::id("batch", &id)?;
+    Ok(Json(
+        app.daemon.look(move |batcher| batcher.batch(id)).await?,
+    ))
+}
+
+/// Totals, disk room, and each connection's state and quota
+#[utoipa::path(get, path = "/v1/status", tag = "inspection", responses((status = 200, description = "The status", body = StatusView)))]
+pub async fn status(
+    State(app): State<Arc<App>>,
+    _: Admin,
+    _: Params<Nothing>,
+) -> ApiResult<Json<StatusView>> {
+    Ok(Json(
+        app.daemon.look(|batcher| Ok(batcher.status()?)).await?,
+    ))
+}
+
+/// Whether the daemon and its store are working
+///
+/// A vendor's trouble does not fail it.
+#[utoipa::path(get, path = "/healthz", tag = "inspection", security(()), responses((status = 200, description = "It is working", body = String, content_type = "text/plain")))]
+pub async fn healthz(State(app): State<Arc<App>>) -> ApiResult<&'static str> {
+    Ok(app.daemon.look(|_| Ok("ok\n")).await?)
+}
+
+/// Whether new records are accepted
+#[utoipa::path(get, path = "/readyz", tag = "inspection", security(()), responses((status = 200, description = "They are", body = String, content_type = "text/plain")))]
+pub async fn readyz(State(app): State<Arc<App>>) -> ApiResult<&'static str> {
+    let unavailable = |refusal| crate::batcher::Refusal {
+        kind: crate::batcher::RefusalKind::Unavailable,
+        ..refusal
+    };
+    Ok(app
+        .daemon
+        .look(move |batcher| {
+            Ok(batcher
+                .check_room(1, 0)
+                .map(|()| "ready\n")
+                .map_err(unavailable)?)
+        })
+        .await?)
+}
+
+/// Prometheus metrics
+#[utoipa::path(get, path = "/metrics", tag = "inspection", responses((status = 200, description = "The text format", body = String, content_type = "text/plain")))]
+pub async fn metrics(State(app): State<Arc<App>>, _: Admin) -> ApiResult<impl IntoResponse> {
+    Ok((
+        [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+        app.daemon.metrics().await?,
+    ))
+}

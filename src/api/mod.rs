@@ -1,0 +1,100 @@
+//! The HTTP API. Each route is registered once, for the router and for `/openapi.json` alike.
+
+mod auth;
+mod body;
+pub mod control;
+mod error;
+pub mod executions;
+mod form;
+pub mod inspect;
+pub mod jobs;
+pub mod letters;
+pub mod openapi;
+mod params;
+pub mod results;
+mod server;
+mod submit;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use tokio::sync::Semaphore;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use auth::{Tokens, new_token};
+pub use error::ErrorBody;
+pub use server::Server;
+
+use crate::daemon::Daemon;
+use crate::limits::MAX_BODIES_BYTES;
+use error::ApiError;
+
+pub struct App {
+    daemon: Arc<Daemon>,
+    tokens: Tokens,
+    /// A permit for each byte of request body in memory.
+    bodies: Semaphore,
+    description: bytes::Bytes,
+}
+
+pub fn router(daemon: Arc<Daemon>, tokens: Tokens) -> Router {
+    let (router, description) = OpenApiRouter::with_openapi(openapi::Description::openapi())
+        .routes(routes!(submit::submit_records))
+        .routes(routes!(submit::preview))
+        .routes(routes!(submit::start_executions))
+        .routes(routes!(results::record))
+        .routes(routes!(results::story))
+        .routes(routes!(results::feed))
+        .routes(routes!(executions::executions))
+        .routes(routes!(executions::execution))
+        .routes(routes!(executions::cancel_execution))
+        .routes(routes!(jobs::load, jobs::jobs))
+        .routes(routes!(jobs::job))
+        .routes(routes!(jobs::job_results))
+        .routes(routes!(letters::dead_letters))
+        .routes(routes!(letters::replay))
+        .routes(routes!(letters::discard))
+        .routes(routes!(control::flush))
+        .routes(routes!(control::pause))
+        .routes(routes!(control::resume))
+        .routes(routes!(control::cancel))
+        .routes(routes!(control::publish))
+        .routes(routes!(control::backup))
+        .routes(routes!(control::compact))
+        .routes(routes!(inspect::queues))
+        .routes(routes!(inspect::batches))
+        .routes(routes!(inspect::batch))
+        .routes(routes!(inspect::status))
+        .routes(routes!(inspect::healthz))
+        .routes(routes!(inspect::readyz))
+        .routes(routes!(inspect::metrics))
+        .routes(routes!(openapi::description))
+        .split_for_parts();
+    let description = serde_json::to_vec(&openapi::complete(description))
+        .unwrap_or_default()
+        .into();
+    router
+        .fallback(async || {
+            ApiError::new(
+                StatusCode::NOT_FOUND,
+                "not_found",
+                "there is no such route; /openapi.json lists them",
+            )
+        })
+        .method_not_allowed_fallback(async || {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method_not_allowed",
+                "this route takes another method; see the Allow header",
+            )
+        })
+        .with_state(Arc::new(App {
+            daemon,
+            tokens,
+            bodies: Semaphore::new(MAX_BODIES_BYTES),
+            description,
+        }))
+}

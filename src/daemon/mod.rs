@@ -1,0 +1,226 @@
+//! The shell around the batcher: its thread, its clock, vendor calls, and waiting callers.
+
+mod clock;
+mod driver;
+mod load;
+mod metrics;
+mod plan;
+mod preview;
+mod waiting;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, PoisonError, RwLock, mpsc};
+
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+pub use driver::Fatal;
+pub use load::{Load, Loaded};
+pub use plan::Plan;
+pub use preview::preview;
+pub use waiting::Waiting;
+
+use crate::batcher::{Batcher, Error, Refusal, RefusalKind, Settings};
+use crate::profile::{self, Profile};
+use crate::store::Directory;
+use crate::vendor::Vendor;
+use driver::{Driver, Message, Reply};
+
+/// Ends when the driver does.
+pub type Running = JoinHandle<Result<(), Fatal>>;
+
+pub struct Daemon {
+    inbox: mpsc::Sender<Message>,
+    live: RwLock<Arc<Live>>,
+    /// `None` while a stopped daemon's directory is being inspected.
+    profile_path: Option<PathBuf>,
+    /// Publishes take turns, so that the last to read the file is the last to switch.
+    publishing: tokio::sync::Mutex<()>,
+    pub directory: Arc<Directory>,
+    metrics: metrics::Metrics,
+    call_ended: Notify,
+    /// Cancelled when waiting callers must be answered with what there is.
+    released: CancellationToken,
+    next_waiter: AtomicU64,
+}
+
+/// The published profile, with a client for each of its connections.
+#[derive(Default)]
+pub struct Live {
+    pub profile: Arc<Profile>,
+    vendors: BTreeMap<String, Arc<Vendor>>,
+}
+
+impl Live {
+    /// Connections that have not changed keep their sockets and their OAuth token.
+    fn after(&self, profile: Profile) -> Result<Live, Refusal> {
+        let mut vendors = BTreeMap::new();
+        for (id, connection) in &profile.connections {
+            let vendor = match self.profile.connections.get(id) {
+                Some(old) if old.settings == connection.settings => Arc::clone(&self.vendors[id]),
+                _ => Arc::new(
+                    Vendor::new(&connection.settings)
+                        .map_err(|cause| faulty(format!("connection `{id}`: {cause}")))?,
+                ),
+            };
+            vendors.insert(id.clone(), vendor);
+        }
+        Ok(Live {
+            profile: Arc::new(profile),
+            vendors,
+        })
+    }
+}
+
+fn faulty(faults: impl ToString) -> Refusal {
+    RefusalKind::Invalid.because("faulty_profile", faults.to_string())
+}
+
+impl Daemon {
+    /// Opens the store and starts the driver. Without a profile the directory is only read.
+    pub fn start(
+        directory: Arc<Directory>,
+        settings: Settings,
+        profile: Option<(PathBuf, Profile)>,
+    ) -> Result<(Arc<Daemon>, Running), Error> {
+        let mut batcher = Batcher::open(Arc::clone(&directory), settings, fastrand::u64(..))?;
+        let clock = clock::Clock::starting_at(batcher.time_at_start(clock::wall()));
+        batcher.set_time(clock.now(), clock::wall());
+        let (profile_path, profile) = profile.unzip();
+        let mut live = Live::default();
+        if let Some(profile) = profile {
+            live = live.after(profile)?;
+            batcher.start(Arc::clone(&live.profile))?;
+            load::clear_spool(&directory).map_err(crate::store::StoreError::from)?;
+        }
+        let (sender, inbox) = mpsc::channel();
+        let daemon = Arc::new(Daemon {
+            inbox: sender,
+            live: RwLock::new(Arc::new(live)),
+            profile_path,
+            publishing: tokio::sync::Mutex::default(),
+            directory,
+            metrics: metrics::Metrics::new(),
+            call_ended: Notify::new(),
+            released: CancellationToken::new(),
+            next_waiter: AtomicU64::new(0),
+        });
+        let driver = Driver {
+            batcher,
+            clock,
+            inbox,
+            daemon: Arc::clone(&daemon),
+            runtime: tokio::runtime::Handle::current(),
+        };
+        let running = tokio::task::spawn_blocking(move || driver.run());
+        Ok((
+            daemon,
+            tokio::spawn(async { running.await.unwrap_or(Err(Fatal::Panic)) }),
+        ))
+    }
+
+    pub fn live(&self) -> Arc<Live> {
+        Arc::clone(&self.live.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn send(&self, message: Message) {
+        // Once the driver has gone, dropping a message is what tells its sender so.
+        let _ = self.inbox.send(message);
+    }
+
+    /// Runs a change on the batcher, and answers once it is synced. The change is under way when
+    /// this returns, so dropping the future cancels nothing. An error of the store ends the daemon.
+    pub fn ask<T, F>(&self, change: F) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Batcher) -> Result<T, Error> + Send + 'static,
+    {
+        let (sender, answer) = oneshot::channel();
+        self.send(Message::Operation(Box::new(move |batcher| {
+            match change(batcher) {
+                Err(Error::Store(error)) => Err(error),
+                result => Ok(Box::new(move || drop(sender.send(result))) as Reply),
+            }
+        })));
+        async {
+            answer
+                .await
+                .unwrap_or_else(|_| Err(Refusal::stopping().into()))
+        }
+    }
+
+    /// Like [`Daemon::ask`] for what only reads, so that damage fails this request and no other.
+    pub async fn look<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Batcher) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.ask(|batcher| Ok(read(batcher))).await?
+    }
+
+    /// Reads the profile file again and switches to it. Returns how many queues that flushed.
+    pub async fn publish(self: &Arc<Self>) -> Result<(usize, Arc<Profile>), Error> {
+        let _turn = self.publishing.lock().await;
+        let path = self.profile_path.as_ref().ok_or_else(Refusal::stopping)?;
+        let live = tokio::task::block_in_place(|| {
+            self.live().after(profile::load(path).map_err(faulty)?)
+        })?;
+        let daemon = Arc::clone(self);
+        let (queues, profile) = self
+            .ask(move |batcher| {
+                let profile = Arc::clone(&live.profile);
+                let queues = batcher.publish(Arc::clone(&profile))?;
+                *daemon.live.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(live);
+                Ok((queues, profile))
+            })
+            .await?;
+        tracing::info!(queues, "publish");
+        Ok((queues, profile))
+    }
+
+    /// Writes a backup into a new directory or, without one, compacts the store.
+    pub async fn copy_store(&self, backup: Option<PathBuf>) -> Result<(), Error> {
+        let (sender, done) = oneshot::channel();
+        self.ask(|batcher| {
+            batcher.copy_store(backup, Box::new(|result| drop(sender.send(result))));
+            Ok(())
+        })
+        .await?;
+        done.await
+            .map_err(|_| Refusal::stopping())?
+            .map_err(|error| {
+                RefusalKind::Conflict
+                    .because("copy_failed", error.to_string())
+                    .into()
+            })
+    }
+
+    pub async fn metrics(&self) -> Result<String, Error> {
+        Ok(self
+            .metrics
+            .render(&self.look(|batcher| Ok(batcher.status()?)).await?))
+    }
+
+    /// Stops intake and new calls, and returns when the open calls have ended.
+    pub async fn finish_calls(&self) {
+        while self
+            .ask(|batcher| Ok(batcher.stop()))
+            .await
+            .is_ok_and(|open| open > 0)
+        {
+            self.call_ended.notified().await;
+        }
+    }
+
+    /// Answers every waiting caller with what there is.
+    pub fn release_waiters(&self) {
+        self.released.cancel();
+    }
+
+    /// Ends the driver after its present turn.
+    pub fn exit(&self) {
+        self.send(Message::Exit);
+    }
+}

@@ -1,0 +1,120 @@
+//! What loading a file would take.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::batcher::views::QuotaView;
+use crate::model::{Measure, Place, Policy};
+
+/// Bad rows and groups that a plan lists; it counts them all.
+const LISTED: usize = 1000;
+
+/// For a flow, the groups and calls are those of its first step.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Plan {
+    pub rows: u64,
+    pub bad_rows: u64,
+    /// The first thousand bad rows.
+    pub problems: Vec<RowProblem>,
+    pub group_count: u64,
+    /// The thousand largest.
+    pub groups: Vec<GroupPlan>,
+    /// Uploads, if none fails and no record key repeats.
+    pub calls: u64,
+    /// The windows that those uploads count against.
+    pub quota: Vec<QuotaView>,
+    /// How long the quota would hold them back. The vendor's own time comes on top.
+    pub quota_wait_seconds: f64,
+    /// The job that has this content already; loading would attach to it.
+    pub earlier_job: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RowProblem {
+    pub line: u64,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct GroupPlan {
+    pub group: String,
+    pub rows: u64,
+    pub calls: u64,
+}
+
+#[derive(Default)]
+struct Filling {
+    rows: u64,
+    calls: u64,
+    /// For each field set, the records and bytes of its last call.
+    open: HashMap<u64, (u32, u64)>,
+}
+
+#[derive(Default)]
+pub(super) struct Planner {
+    plan: Plan,
+    places: HashMap<String, Filling>,
+}
+
+impl Planner {
+    pub fn queues(&self) -> usize {
+        self.places.len()
+    }
+
+    pub fn bad_row(&mut self, line: u64, message: String) {
+        self.plan.rows += 1;
+        self.plan.bad_rows += 1;
+        if self.plan.problems.len() < LISTED {
+            self.plan.problems.push(RowProblem { line, message });
+        }
+    }
+
+    pub fn good_row(&mut self, place: Place, measure: Measure, policy: &Policy) {
+        self.plan.rows += 1;
+        let filling = match self.places.get_mut(place.0) {
+            Some(filling) => filling,
+            None => self.places.entry(place.0.to_owned()).or_default(),
+        };
+        let (records, bytes) = filling.open.entry(measure.shape).or_default();
+        let wire_bytes = u64::from(measure.wire_bytes);
+        if *records == 0
+            || *records >= policy.max_batch_size
+            || *bytes + wire_bytes > policy.max_batch_bytes
+        {
+            (*records, *bytes) = (0, measure.envelope_bytes.into());
+            filling.calls += 1;
+        }
+        (*records, *bytes, filling.rows) = (*records + 1, *bytes + wire_bytes, filling.rows + 1);
+    }
+
+    pub fn finish(self, quota: Vec<QuotaView>) -> Plan {
+        let group = |(place, filling): (String, Filling)| GroupPlan {
+            group: Place(&place).group().to_owned(),
+            rows: filling.rows,
+            calls: filling.calls,
+        };
+        let mut groups: Vec<_> = self.places.into_iter().map(group).collect();
+        groups.sort_unstable_by(|a, b| b.rows.cmp(&a.rows).then_with(|| a.group.cmp(&b.group)));
+        let (group_count, calls) = (
+            groups.len() as u64,
+            groups.iter().map(|group| group.calls).sum::<u64>(),
+        );
+        groups.truncate(LISTED);
+        let wait = |window: &QuotaView| {
+            calls
+                .saturating_sub(window.left.into())
+                .div_ceil(window.calls.into()) as f64
+                * window.per_seconds
+        };
+        let quota_wait_seconds = quota.iter().map(wait).fold(0.0, f64::max);
+        Plan {
+            group_count,
+            groups,
+            calls,
+            quota,
+            quota_wait_seconds,
+            ..self.plan
+        }
+    }
+}
