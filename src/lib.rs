@@ -8,6 +8,7 @@
 pub mod action;
 pub mod api;
 pub mod batcher;
+pub mod cli;
 pub mod client;
 pub mod daemon;
 pub mod engine;

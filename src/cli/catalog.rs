@@ -1,0 +1,193 @@
+//! `batchd catalog` and `batchd init`.
+
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail};
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::{Outcome, output};
+use crate::action::{self, Action};
+use crate::model::Window;
+use crate::profile;
+
+#[derive(clap::Args)]
+pub struct Catalog {
+    /// An action's id, or a part of one
+    action: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Init {
+    /// A built-in action; `batchd catalog` lists them
+    action: String,
+}
+
+fn window(window: &Window) -> String {
+    let class = window
+        .class
+        .as_ref()
+        .map(|class| format!(" ({class})"))
+        .unwrap_or_default();
+    format!(
+        "{} per {}{class}",
+        window.calls,
+        output::span(window.per.as_secs_f64())
+    )
+}
+
+fn bytes(action: &Action) -> Option<String> {
+    action
+        .max_bytes
+        .map(|bytes| ByteSize(bytes).display().si().to_string())
+}
+
+fn repeat(action: &Action) -> &'static str {
+    if action.safe_to_repeat("{}") {
+        "yes"
+    } else {
+        "no"
+    }
+}
+
+fn describe(action: &Action) {
+    let quota: Vec<_> = action.default_windows.iter().map(window).collect();
+    output::fields([
+        ("action", Some(action.id.clone())),
+        ("does", Some(action.description.trim().to_owned())),
+        ("platform", action.platform_id.clone()),
+        ("service", action.service_id.clone()),
+        (
+            "records a call",
+            Some(format!(
+                "{}{}",
+                action.max_records,
+                if action.batch_capable {
+                    ""
+                } else {
+                    " (not batch_capable)"
+                }
+            )),
+        ),
+        ("bytes a call", bytes(action)),
+        (
+            "default quota",
+            Some(if quota.is_empty() {
+                "none; set rate_limits on the connection".into()
+            } else {
+                quota.join(", ")
+            }),
+        ),
+        (
+            "calls at once",
+            action.max_concurrent_calls.map(|calls| calls.to_string()),
+        ),
+        (
+            "safe to repeat",
+            Some(format!("{}, with the default parameters", repeat(action))),
+        ),
+        (
+            "tested against",
+            Some(action.tested_against.trim().to_owned()),
+        ),
+    ]);
+    say!("");
+    let rows = action.parameters.iter().map(|it| {
+        cells![
+            it.name,
+            if it.required { "required" } else { "" },
+            if it.call { "call" } else { "record" },
+            it.description.trim()
+        ]
+    });
+    output::table(&["PARAMETER", "", "OF THE", "MEANING"], rows);
+}
+
+pub async fn catalog(
+    Catalog {
+        action: wanted,
+        json,
+    }: Catalog,
+) -> Outcome {
+    let (all, wanted) = (action::catalog(), wanted.unwrap_or_default());
+    let exact = all.iter().any(|action| action.id == wanted);
+    let found: Vec<&Arc<Action>> = all
+        .iter()
+        .filter(|action| {
+            if exact {
+                action.id == wanted
+            } else {
+                action.id.contains(&wanted.to_lowercase())
+            }
+        })
+        .collect();
+    match found[..] {
+        [] => bail!(
+            "the catalog has no action `{wanted}`; {}",
+            profile::suggest(
+                &wanted,
+                &all.iter().map(|action| &*action.id).collect::<Vec<_>>()
+            )
+        ),
+        _ if json => {
+            let limit = |window: &Window| json!({"class": window.class, "calls": window.calls, "per_seconds": window.per.as_secs_f64()});
+            let actions = found.iter().map(|action| json!({
+                "action_id": action.id, "platform_id": action.platform_id, "service_id": action.service_id,
+                "description": action.description, "batch_capable": action.batch_capable,
+                "max_records_per_call": action.max_records, "max_bytes_per_call": action.max_bytes,
+                "safe_to_repeat": action.safe_to_repeat("{}"), "max_concurrent_calls": action.max_concurrent_calls,
+                "rate_limits": action.default_windows.iter().map(limit).collect::<Vec<_>>(),
+                "parameters": action.parameters, "tested_against": action.tested_against,
+            }));
+            output::json(&json!({"actions": actions.collect::<Vec<_>>()}));
+        }
+        [action] => describe(action),
+        _ => {
+            let rows = found.iter().map(|action| {
+                let uploads = action.default_windows.iter().filter(|it| {
+                    it.class
+                        .as_deref()
+                        .is_none_or(|class| class == action.quota_class(None))
+                });
+                let quota: Vec<_> = uploads
+                    .map(|it| {
+                        window(&Window {
+                            class: None,
+                            ..it.clone()
+                        })
+                    })
+                    .collect();
+                cells![
+                    action.id,
+                    action.max_records,
+                    bytes(action).unwrap_or_default(),
+                    repeat(action),
+                    quota.join(", ")
+                ]
+            });
+            output::table(
+                &[
+                    "ACTION",
+                    "RECORDS",
+                    "BYTES",
+                    "SAFE TO REPEAT",
+                    "DEFAULT QUOTA",
+                ],
+                rows,
+            );
+        }
+    }
+    Ok(true)
+}
+
+pub async fn init(init: Init) -> Outcome {
+    output::write(
+        profile::starter(&init.action)
+            .map_err(|message| anyhow!(message))?
+            .as_bytes(),
+    );
+    Ok(true)
+}

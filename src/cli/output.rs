@@ -1,0 +1,129 @@
+//! Printing for people. Text from records and vendors cannot steer the terminal.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use serde::de::DeserializeOwned;
+
+use crate::client::{self, ClientError};
+
+/// A line on standard output.
+macro_rules! say {
+    ($($argument:tt)*) => { $crate::cli::output::line(&format!($($argument)*)) };
+}
+
+/// A line on standard error.
+macro_rules! note {
+    ($($argument:tt)*) => { $crate::cli::output::aside(&format!($($argument)*)) };
+}
+
+/// A table's row, of anything that can be displayed.
+macro_rules! cells {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+
+/// A reader that has stopped reading has all that it wants.
+pub fn write(bytes: &[u8]) {
+    match io::stdout()
+        .write_all(bytes)
+        .and_then(|()| io::stdout().flush())
+    {
+        Ok(()) => {}
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) => {
+            aside(&format!("error: cannot write the output: {error}"));
+            std::process::exit(2);
+        }
+    }
+}
+
+pub fn printable(text: &str, keep_lines: bool) -> String {
+    let mut shown = String::with_capacity(text.len() + 1);
+    for char in text.chars() {
+        if char.is_control() && !(keep_lines && char == '\n') {
+            shown.extend(char.escape_default())
+        } else {
+            shown.push(char)
+        }
+    }
+    shown
+}
+
+pub fn line(text: &str) {
+    write((printable(text, true) + "\n").as_bytes());
+}
+
+pub fn aside(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(text, true));
+}
+
+/// Prints the API's JSON as it is, or for people. Returns it decoded.
+pub fn reply<T: DeserializeOwned>(
+    json: &str,
+    as_json: bool,
+    for_people: impl FnOnce(&T),
+) -> Result<T, ClientError> {
+    let value = client::decode(json)?;
+    if as_json {
+        write(format!("{}\n", json.trim_end()).as_bytes())
+    } else {
+        for_people(&value)
+    }
+    Ok(value)
+}
+
+pub fn json(value: &impl serde::Serialize) {
+    write((serde_json::to_string(value).unwrap_or_default() + "\n").as_bytes());
+}
+
+/// An empty `header` leaves the header out.
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    if !header.is_empty() {
+        table.set_header(header);
+    }
+    table.add_rows(rows.into_iter().map(|row| {
+        row.iter()
+            .map(|cell| printable(cell, false))
+            .collect::<Vec<_>>()
+    }));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    line(&table.trim_fmt());
+}
+
+/// Names and values, leaving out those that are not there.
+pub fn fields<const N: usize>(fields: [(&str, Option<String>); N]) {
+    table(
+        &[],
+        fields
+            .into_iter()
+            .filter_map(|(name, value)| Some(cells![name, value?])),
+    );
+}
+
+pub fn span(seconds: f64) -> String {
+    // More than two units is noise.
+    let text = humantime::format_duration(Duration::from_secs(seconds.round() as u64)).to_string();
+    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// "1 row", "10,003 rows".
+pub fn count(number: u64, thing: &str) -> String {
+    format!(
+        "{} {thing}{}",
+        indicatif::HumanCount(number),
+        if number == 1 { "" } else { "s" }
+    )
+}
+
+/// Shows only on a terminal.
+pub fn progress(total: u64) -> indicatif::ProgressBar {
+    let style = indicatif::ProgressStyle::with_template(
+        "{bar:30} {human_pos}/{human_len} {elapsed} {wide_msg}",
+    );
+    indicatif::ProgressBar::new(total).with_style(style.expect("the template is fixed"))
+}
