@@ -33,6 +33,8 @@ pub struct Cells {
     pub fault: Option<Fault>,
     /// The cells whose number is too long for a workbook to have kept exactly.
     pub rounded: Vec<usize>,
+    /// Whether a space that starts any cell but the first is part of the delimiter.
+    pub spaced: bool,
     text: String,
     ends: Vec<usize>,
 }

@@ -40,6 +40,7 @@ pub fn read(
     text.advance(end)?;
 
     let mut cells = Cells::default();
+    cells.spaced = is_spaced(&header);
     while !text.ahead().is_empty() {
         let ahead = text.ahead();
         let mut length = split(ahead, delimiter, &mut cells);
@@ -73,6 +74,12 @@ fn declared_delimiter(line: &str) -> Option<char> {
     let delimiter = rest.next()?;
     let is_padding = |c| c == delimiter || matches!(c, '"' | ' ');
     (word.eq_ignore_ascii_case("sep") && rest.all(is_padding)).then_some(delimiter)
+}
+
+/// Whether a header is typed as `phone, name`, so that the space belongs to the delimiter.
+fn is_spaced(header: &Cells) -> bool {
+    let mut spaced = header.filled().map(|name| name.starts_with(' '));
+    spaced.next() == Some(false) && spaced.next() == Some(true) && spaced.all(|spaced| spaced)
 }
 
 fn past_break(text: &str, row_end: usize) -> usize {

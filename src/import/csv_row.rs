@@ -26,7 +26,8 @@ pub fn split(mut text: &str, delimiter: u8, cells: &mut Cells) -> usize {
             }
             let end = rest.bytes().position(|byte| ends_cell(byte, delimiter));
             let cell = &rest[..end.unwrap_or(rest.len())];
-            cells.push(cell);
+            let unspaced = cell.strip_prefix(' ').filter(|_| cells.spaced && start > 0);
+            cells.push(unspaced.unwrap_or(cell));
             cell.len()
         };
         let end = start + length;

@@ -12,7 +12,10 @@ const NOT_AN_OBJECT: &str = "the row is not a JSON object; write it as {\"name\"
 
 /// Which kind of JSON, if any, a file that starts with `text` holds.
 pub fn recognise(text: &str) -> Option<Format> {
-    let mut lines = filled_lines(text);
+    // JSON under a comment or a code fence is still JSON, and should be refused as such.
+    let is_remark =
+        |line: &&str| line.starts_with(['#', '/', '`']) && !line.contains([',', ';', '\t']);
+    let mut lines = filled_lines(text).skip_while(is_remark);
     let (first, second) = (lines.next()?, lines.next().unwrap_or(""));
     let is_object = |line: &str| line.starts_with('{') && line.trim_end_matches(',').ends_with('}');
     if let Some(inside) = first.strip_prefix('[') {
@@ -121,7 +124,10 @@ fn describe(error: &serde_json::Error) -> String {
     // The parser's position counts from the row's start, so it would mislead.
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
-    format!("not valid JSON ({cause}); check the quotes, commas and brackets, and remove comments")
+    format!(
+        "not valid JSON ({cause}); check the quotes, commas and brackets, \
+         and remove any comment, code fence, NaN or Infinity"
+    )
 }
 
 /// Finds where a value ends, in text that may come in pieces. It does not check the syntax.

@@ -13,7 +13,10 @@ mod input;
 mod json;
 mod json_row;
 mod results;
+mod spreadsheet;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 mod xlsx;
 mod xlsx_cell;

@@ -7,12 +7,9 @@ use super::cells::{Cells, Fault};
 use super::error::quote;
 use super::input::Input;
 use super::results::{self, FIX, mark};
+use super::spreadsheet::{is_abbreviated, is_error, is_totals_row};
 use super::text::trim;
 use super::{Column, Fields, Format, ImportError, Layout, Row, header};
-
-const SPREADSHEET_ERRORS: [&str; 9] = [
-    "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
-];
 
 pub struct Table {
     slots: Vec<Slot>,
@@ -137,7 +134,27 @@ impl Table {
             };
             self.input.push_text(&slot.column.key, &value);
         }
+        let problem = problem.or_else(|| self.why_not_data(cells).map(str::to_owned));
         self.input.finish(cells.line, problem)
+    }
+
+    /// Some rows of a sheet have the shape of data without being any.
+    fn why_not_data(&self, cells: &Cells) -> Option<&'static str> {
+        let cell = |slot: &Slot| trim(cells.get(slot.position).unwrap_or_default());
+        let mut needed = self.slots.iter().filter(|slot| slot.needed).peekable();
+        if self
+            .slots
+            .iter()
+            .all(|slot| cell(slot) == trim(&slot.column.header))
+        {
+            Some("the row repeats the header; remove it")
+        } else if is_totals_row(self.slots.iter().map(cell)) {
+            Some("the row holds totals; remove it")
+        } else if needed.peek().is_some() && needed.all(|slot| matches!(cell(slot), "" | "-")) {
+            Some("the row is empty in every column that is sent; fill it in or remove it")
+        } else {
+            None
+        }
     }
 
     fn shape_problem(&self, cells: &Cells, last_line: u64) -> Option<String> {
@@ -145,10 +162,7 @@ impl Table {
             return Some(fault.describe());
         }
         if self.fits(cells) {
-            let repeats =
-                |slot: &Slot| cells.get(slot.position).map(trim) == Some(trim(&slot.column.header));
-            let repeats_header = self.slots.iter().all(repeats);
-            return repeats_header.then(|| "the row repeats the header; remove it".to_owned());
+            return None;
         }
         let (count, way_out) = if self.is_long(cells) {
             (
@@ -192,7 +206,7 @@ impl Slot {
                 "{} is still marked {FIX}; correct the row and remove the mark",
                 name()
             ))
-        } else if self.needed && SPREADSHEET_ERRORS.contains(&cell) {
+        } else if self.needed && is_error(cell) {
             Some(format!(
                 "{} holds the spreadsheet error {cell}; correct its formula",
                 name()
@@ -231,27 +245,4 @@ fn spare_key(name: &str, position: usize, is_taken: impl Fn(&str) -> bool) -> St
         key = format!("{key}_{}", position + 1);
     }
     key
-}
-
-/// Whether a cell is a long whole number as Excel shortens it: `1.20256E+10` or `1,20256E+10`.
-fn is_abbreviated(cell: &str) -> bool {
-    let [
-        b'1'..=b'9',
-        fraction @ ..,
-        b'E',
-        b'+',
-        tens @ b'0'..=b'9',
-        ones @ b'0'..=b'9',
-    ] = cell.as_bytes()
-    else {
-        return false;
-    };
-    let exponent = usize::from((tens - b'0') * 10 + (ones - b'0'));
-    match fraction {
-        [] => true,
-        [b'.' | b',', digits @ ..] => {
-            digits.iter().all(u8::is_ascii_digit) && digits.len() < exponent
-        }
-        _ => false,
-    }
 }
