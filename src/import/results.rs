@@ -125,3 +125,18 @@ pub fn added_columns(names: &[&str]) -> Range<usize> {
     let start = names.windows(ADDED.len()).rposition(are_added);
     start.map_or(0..0, |start| start..start + ADDED.len())
 }
+
+/// Why a row of a results file must not be sent again, given its added cells.
+pub fn already_sent([status, error_code, error_message]: [&str; 3]) -> Option<&'static str> {
+    const DELIVERED: &str = "an earlier load delivered this row; clear its status to send it again";
+    const IN_DOUBT: &str = "an earlier load may have delivered this row, or still may; clear its status to send it again";
+    match (trim(status), trim(error_code)) {
+        ("", _) => None,
+        ("delivered" | "completed", _) => Some(DELIVERED),
+        ("unknown" | "pending" | "running", _) | (_, "outcome_unknown") => Some(IN_DOUBT),
+        // A row that is held back is `failed` in the next results file, and must be held again.
+        _ => [DELIVERED, IN_DOUBT]
+            .into_iter()
+            .find(|why| error_message.ends_with(why)),
+    }
+}

@@ -15,7 +15,8 @@ pub struct Table {
     slots: Vec<Slot>,
     /// The header's width, with the columns that a results file adds.
     width: usize,
-    is_results_file: bool,
+    /// In a results file, the position of the first added column.
+    outcome_at: Option<usize>,
     input: Input,
 }
 
@@ -81,7 +82,7 @@ impl Table {
         Ok(Self {
             slots,
             width: names.len(),
-            is_results_file,
+            outcome_at: is_results_file.then_some(added.start),
             input: Input::default(),
         })
     }
@@ -105,12 +106,14 @@ impl Table {
 
     /// `last_line` is the line on which the row ends.
     pub fn row(&mut self, cells: &Cells, last_line: u64) -> Row<'_> {
-        let mut problem = self.shape_problem(cells, last_line);
+        let mut problem = self
+            .already_sent(cells)
+            .or_else(|| self.shape_problem(cells, last_line));
         let is_long = self.is_long(cells);
         self.input.clear();
         for (at, slot) in self.slots.iter().enumerate() {
             let cell = cells.get(slot.position);
-            let cell = cell.map(|cell| as_loaded(cell, self.is_results_file));
+            let cell = cell.map(|cell| as_loaded(cell, self.outcome_at.is_some()));
             let broken = Fault::BrokenQuote {
                 cell: slot.position,
             };
@@ -136,6 +139,12 @@ impl Table {
         }
         let problem = problem.or_else(|| self.why_not_data(cells).map(str::to_owned));
         self.input.finish(cells.line, problem)
+    }
+
+    fn already_sent(&self, cells: &Cells) -> Option<String> {
+        let first = self.outcome_at?;
+        let outcome = std::array::from_fn(|at| cells.get(first + at).unwrap_or_default());
+        results::already_sent(outcome).map(str::to_owned)
     }
 
     /// Some rows of a sheet have the shape of data without being any.

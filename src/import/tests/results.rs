@@ -55,6 +55,23 @@ fn a_malformed_row_loads_again_only_once_it_is_corrected() {
 }
 
 #[test]
+fn a_row_that_the_vendor_has_or_may_have_loads_again_only_once_its_status_is_cleared() {
+    let file = "phone,status,error_code,error_message,record_id\n\
+                1,delivered,,,r\n2,completed,,,r\n3,unknown,batch_timeout,,r\n4,pending,,,r\n\
+                5,failed,outcome_unknown,,r\n6,failed,cancelled,,r\n7,,outcome_unknown,,r\n";
+    let (sent, doubt) = ("load delivered", "may have");
+    load(file).assert_rows(&[
+        (2, sent),
+        (3, sent),
+        (4, doubt),
+        (5, doubt),
+        (6, doubt),
+        (7, ""),
+        (8, ""),
+    ]);
+}
+
+#[test]
 fn json_rows_get_a_column_for_every_key_and_unreadable_lines_are_shown() {
     let loaded = load("{\"phone\":1.10,\"a\":null}\n{\"b\":[true],\"phone\":\"2\"}\noops\n");
     assert_eq!(
