@@ -66,7 +66,7 @@ pub fn result(result: &RecordResult) {
         .as_ref()
         .and_then(|trace| client::decode::<Value>(trace.get()).ok())
         .unwrap_or_default();
-    for message in [&trace["request"], &trace["reply"]]
+    for message in [&trace["request"], &trace["poll"], &trace["reply"]]
         .into_iter()
         .filter(|message| message.is_object())
     {
