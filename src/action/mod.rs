@@ -169,6 +169,11 @@ impl Action {
         }
     }
 
+    /// Whether it is safe to repeat when no call parameter takes that away.
+    pub fn is_safe_by_default(&self) -> bool {
+        self.safe_to_repeat
+    }
+
     pub fn safe_to_repeat(&self, call_parameters: &str) -> bool {
         self.safe_to_repeat && self.protocol.safe_to_repeat(call_parameters)
     }

@@ -106,7 +106,9 @@ pub struct Cancelled {
 pub(super) fn needs_scope(command: &str) -> ApiError {
     ApiError::malformed(
         "no_scope",
-        format!("say what to {command}: a connection, task, group or job, or all"),
+        format!(
+            "say what to {command}: a connection, task, group or job, or everything with --all (all=true over HTTP)"
+        ),
     )
 }
 

@@ -45,7 +45,8 @@ pub async fn run(
                 it.fault.as_deref().unwrap_or_default()
             ]
         });
-        output::table(
+        output::listing(
+            "batches",
             &[
                 "BATCH",
                 "SENT",

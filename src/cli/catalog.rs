@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use serde_json::json;
 
@@ -22,7 +22,7 @@ pub struct Catalog {
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// A built-in action; `batchd catalog` lists them
+    /// A built-in action, or a part of its id that no other has; `batchd catalog` lists them
     action: String,
 }
 
@@ -35,7 +35,7 @@ fn window(window: &Window) -> String {
     format!(
         "{} per {}{class}",
         window.calls,
-        output::span(window.per.as_secs_f64())
+        output::period(window.per.as_secs_f64())
     )
 }
 
@@ -46,7 +46,7 @@ fn bytes(action: &Action) -> Option<String> {
 }
 
 fn repeat(action: &Action) -> &'static str {
-    if action.safe_to_repeat("{}") {
+    if action.is_safe_by_default() {
         "yes"
     } else {
         "no"
@@ -98,47 +98,40 @@ fn describe(action: &Action) {
     let rows = action.parameters.iter().map(|it| {
         cells![
             it.name,
-            if it.required { "required" } else { "" },
-            if it.call { "call" } else { "record" },
+            if it.required { "yes" } else { "" },
+            if it.call { "whole call" } else { "record" },
             it.description.trim()
         ]
     });
-    output::table(&["PARAMETER", "", "OF THE", "MEANING"], rows);
+    output::table(&["PARAMETER", "REQUIRED", "APPLIES TO", "MEANING"], rows);
 }
 
-pub async fn catalog(
-    Catalog {
-        action: wanted,
-        json,
-    }: Catalog,
-) -> Outcome {
-    let (all, wanted) = (action::catalog(), wanted.unwrap_or_default());
-    let exact = all.iter().any(|action| action.id == wanted);
-    let found: Vec<&Arc<Action>> = all
-        .iter()
-        .filter(|action| {
-            if exact {
-                action.id == wanted
-            } else {
-                action.id.contains(&wanted.to_lowercase())
-            }
-        })
-        .collect();
+/// The action with this id, or else all whose ids contain it.
+fn matching(wanted: &str) -> Result<Vec<&'static Arc<Action>>> {
+    let (all, part) = (action::catalog(), wanted.to_lowercase());
+    if let Some(exact) = all.iter().find(|action| action.id == wanted) {
+        return Ok(vec![exact]);
+    }
+    let found: Vec<_> = all.iter().filter(|it| it.id.contains(&part)).collect();
+    let ids: Vec<_> = all.iter().map(|action| &*action.id).collect();
+    ensure!(
+        !found.is_empty(),
+        "the catalog has no action `{wanted}`; {}",
+        profile::suggest(wanted, &ids)
+    );
+    Ok(found)
+}
+
+pub async fn catalog(Catalog { action, json }: Catalog) -> Outcome {
+    let found = matching(&action.unwrap_or_default())?;
     match found[..] {
-        [] => bail!(
-            "the catalog has no action `{wanted}`; {}",
-            profile::suggest(
-                &wanted,
-                &all.iter().map(|action| &*action.id).collect::<Vec<_>>()
-            )
-        ),
         _ if json => {
             let limit = |window: &Window| json!({"class": window.class, "calls": window.calls, "per_seconds": window.per.as_secs_f64()});
             let actions = found.iter().map(|action| json!({
                 "action_id": action.id, "platform_id": action.platform_id, "service_id": action.service_id,
                 "description": action.description, "batch_capable": action.batch_capable,
                 "max_records_per_call": action.max_records, "max_bytes_per_call": action.max_bytes,
-                "safe_to_repeat": action.safe_to_repeat("{}"), "max_concurrent_calls": action.max_concurrent_calls,
+                "safe_to_repeat": action.is_safe_by_default(), "max_concurrent_calls": action.max_concurrent_calls,
                 "rate_limits": action.default_windows.iter().map(limit).collect::<Vec<_>>(),
                 "parameters": action.parameters, "tested_against": action.tested_against,
             }));
@@ -184,8 +177,17 @@ pub async fn catalog(
 }
 
 pub async fn init(init: Init) -> Outcome {
+    let found = matching(&init.action)?;
+    let ids: Vec<_> = found.iter().map(|action| &*action.id).collect();
+    let [id] = ids[..] else {
+        bail!(
+            "several actions match `{}`; choose one:\n  {}",
+            init.action,
+            ids.join("\n  ")
+        );
+    };
     output::write(
-        profile::starter(&init.action)
+        profile::starter(id)
             .map_err(|message| anyhow!(message))?
             .as_bytes(),
     );

@@ -66,10 +66,14 @@ async fn command(Scoped { scope, reach }: Scoped, route: &str, done: &str) -> Ou
                 count(affected.queues, "queue"),
                 count(affected.records, "record")
             );
-            affected
-                .pauses
-                .iter()
-                .for_each(|pause| say!("Paused now: {}", describe(pause)));
+            let label = if route == "pause" {
+                "Paused now"
+            } else {
+                "Still paused"
+            };
+            for pause in &affected.pauses {
+                say!("{label}: {}", describe(pause));
+            }
         },
     )?;
     Ok(true)

@@ -79,6 +79,10 @@ pub async fn run(
             steps.join(", ")
         ]
     });
-    output::table(&["EXECUTION", "STARTED", "FLOW", "STATUS", "STEPS"], rows);
+    output::listing(
+        "executions",
+        &["EXECUTION", "STARTED", "FLOW", "STATUS", "STEPS"],
+        rows,
+    );
     Ok(true)
 }

@@ -44,7 +44,8 @@ pub async fn run(Jobs { limit, reach }: Jobs) -> Outcome {
                     it.unknown
                 ]
             });
-            output::table(
+            output::listing(
+                "jobs",
                 &[
                     "JOB",
                     "CREATED",

@@ -151,17 +151,20 @@ pub async fn failed(Failed { limit, out, filter }: Failed) -> Outcome {
                     it.error.message
                 ]
             });
-            output::table(
+            output::listing(
+                "dead letters",
                 &[
                     "RECORD", "ENDED", "TASK", "GROUP", "STATUS", "ERROR", "MESSAGE",
                 ],
                 rows,
             );
-            say!(
-                "\n{} shown of {} kept.",
-                dead_letters.len(),
-                count(total, "dead letter")
-            );
+            if total > 0 {
+                say!(
+                    "\n{} shown of {} kept.",
+                    dead_letters.len(),
+                    count(total, "dead letter")
+                );
+            }
         }
     }
     line.close().await;
@@ -175,16 +178,27 @@ pub async fn replay(
         filter,
     }: Replay,
 ) -> Outcome {
-    filter.post("replay", [("dry_run", dry_run), ("include_unknown", include_unknown)], |moved| {
-        say!("{} {}.", if dry_run { "Would replay" } else { "Replayed" }, count(moved.records, "record"));
+    let print = |moved: &Moved| {
+        let done = if dry_run { "Would replay" } else { "Replayed" };
+        say!("{done} {}.", count(moved.records, "record"));
         if moved.left_unknown > 0 {
-            say!("Left {} that the vendor may have applied; --include-unknown replays those too.", moved.left_unknown);
+            say!(
+                "Left {} that the vendor may have applied; --include-unknown replays those too.",
+                moved.left_unknown
+            );
         }
         if moved.left_unsendable > 0 {
-            say!("Left {} that the action no longer takes; export them with `batchd failed --out`.", moved.left_unsendable);
+            say!(
+                "Left {} that the action no longer takes; export them with `batchd failed --out`.",
+                moved.left_unsendable
+            );
         }
-        moved.replayed.iter().take(10).for_each(|record| say!("{} is now {}", record.replay_of, record.id));
-    }).await
+        for record in moved.replayed.iter().take(10) {
+            say!("{} is now {}", record.replay_of, record.id);
+        }
+    };
+    let flags = [("dry_run", dry_run), ("include_unknown", include_unknown)];
+    filter.post("replay", flags, print).await
 }
 
 pub async fn discard(

@@ -95,6 +95,14 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
     line(&table.trim_fmt());
 }
 
+/// A table of things, or a line saying that there are none.
+pub fn listing(things: &str, header: &[&str], rows: impl ExactSizeIterator<Item = Vec<String>>) {
+    match rows.len() {
+        0 => line(&format!("No {things}.")),
+        _ => table(header, rows),
+    }
+}
+
 /// Names and values, leaving out those that are not there.
 pub fn fields<const N: usize>(fields: [(&str, Option<String>); N]) {
     table(
@@ -109,6 +117,19 @@ pub fn span(seconds: f64) -> String {
     // More than two units is noise.
     let text = humantime::format_duration(Duration::from_secs(seconds.round() as u64)).to_string();
     text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// What follows "per" in a quota: "day", "10s", "200ms".
+pub fn period(seconds: f64) -> String {
+    let exact = humantime::format_duration(Duration::from_millis((seconds * 1e3).round() as u64));
+    match &*exact.to_string() {
+        "1s" => "second",
+        "1m" => "minute",
+        "1h" => "hour",
+        "1day" => "day",
+        other => other,
+    }
+    .to_owned()
 }
 
 /// "1 row", "10,003 rows".

@@ -17,7 +17,7 @@ pub fn quota(windows: &[QuotaView]) -> String {
                     "{} of {} per {}",
                     window.left,
                     window.calls,
-                    span(window.per_seconds)
+                    output::period(window.per_seconds)
                 )
             })
             .collect();
@@ -103,11 +103,13 @@ fn print(status: &StatusView) {
             ("next try", connection.next_try_at.clone()),
             (
                 "pending",
-                Some(format!(
-                    "{}, the oldest for {}",
-                    count(connection.pending, "record"),
-                    span(connection.oldest_age_seconds)
-                )),
+                (connection.pending > 0).then(|| {
+                    format!(
+                        "{}, the oldest for {}",
+                        count(connection.pending, "record"),
+                        span(connection.oldest_age_seconds)
+                    )
+                }),
             ),
             (
                 "waiting for",

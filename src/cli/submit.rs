@@ -45,6 +45,9 @@ pub struct Submit {
     /// The input: a JSON object, or - to read one from standard input
     #[arg(value_name = "JSON")]
     input: String,
+    // `--wait 30s`. Were the flag to take a separate value, `--wait TASK` could not be written.
+    #[arg(hide = true, requires = "wait", value_name = "TIME")]
+    spaced_wait: Option<humantime::Duration>,
     #[command(flatten)]
     vars: Vars,
     /// Wait for the result; --wait=30s gives up after that time
@@ -73,6 +76,10 @@ pub struct Submit {
 struct Standing {
     id: String,
     status: String,
+}
+
+fn is_open(status: &str) -> bool {
+    matches!(status, "pending" | "running")
 }
 
 pub fn print_message(message: &Value) {
@@ -178,9 +185,13 @@ pub async fn run(submit: Submit) -> Outcome {
     let waits = submit.wait.is_some() || submit.trace;
     let (began, longest) = (
         Instant::now(),
-        submit.wait.flatten().map_or(Duration::MAX, Into::into),
+        submit
+            .wait
+            .flatten()
+            .or(submit.spaced_wait)
+            .map_or(Duration::MAX, Into::into),
     );
-    while waits && matches!(&*status, "pending" | "running") && began.elapsed() < longest {
+    while waits && is_open(&status) && began.elapsed() < longest {
         let wait = format!(
             "{}ms",
             longest
@@ -203,6 +214,8 @@ pub async fn run(submit: Submit) -> Outcome {
     } else {
         output::reply(&json, submit.reach.json, show::result)?;
     }
-    Ok(matches!(&*status, "delivered" | "completed")
-        || !waits && matches!(&*status, "pending" | "running"))
+    if is_open(&status) && !submit.reach.json {
+        note!("It is stored; `batchd show {id}` says where it stands.");
+    }
+    Ok(matches!(&*status, "delivered" | "completed") || !waits && is_open(&status))
 }

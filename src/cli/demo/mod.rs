@@ -57,7 +57,7 @@ fn report(ids: &[String], results: &HashMap<String, RecordResult>, tally: &Tally
         .iter()
         .flat_map(|(list, numbers)| numbers.iter().map(move |number| (&**list, &**number)))
         .collect();
-    let (mut reasons, mut lost, mut untrue) = (BTreeMap::<&str, u64>::new(), 0, 0);
+    let (mut reasons, mut lost, mut untrue) = (BTreeMap::<_, Vec<&str>>::new(), 0, 0);
     for (index, id) in ids.iter().enumerate() {
         let contact = Contact::number(index);
         let is_held = held.contains(&(contact.list, &contact.phone));
@@ -67,23 +67,28 @@ fn report(ids: &[String], results: &HashMap<String, RecordResult>, tally: &Tally
                 error: Some(error), ..
             }) if !contact.is_valid => {
                 untrue += u64::from(is_held);
-                *reasons.entry(&error.message).or_default() += 1;
+                let vendors_words = error.detail.as_ref().map(|detail| detail.get());
+                reasons
+                    .entry(vendors_words)
+                    .or_default()
+                    .push(&error.message);
             }
             _ if is_held => untrue += 1,
             _ => lost += 1,
         }
     }
+    let refused = reasons.values().map(Vec::len).sum::<usize>();
     let calls = tally.upload_calls + tally.poll_calls;
     let mut rows = vec![
         cells!["records submitted", HumanCount(CONTACTS as u64)],
         cells!["records on the lists", HumanCount(held.len() as u64)],
-        cells!["records refused", HumanCount(reasons.values().sum())],
+        cells!["records refused", HumanCount(refused as u64)],
     ];
-    rows.extend(
-        reasons
-            .iter()
-            .map(|(reason, number)| cells!["", format!("{number}: {reason}")]),
-    );
+    rows.extend(reasons.values().filter_map(|messages| {
+        // A row that was resent after the kill has the same reason, behind a word about the resend.
+        let reason = messages.iter().min_by_key(|message| message.len())?;
+        Some(cells!["", format!("{}: {reason}", messages.len())])
+    }));
     rows.extend([
         cells!["records lost", lost],
         cells!["untrue results", untrue],
@@ -107,7 +112,7 @@ fn report(ids: &[String], results: &HashMap<String, RecordResult>, tally: &Tally
     ]);
     say!("\nCounted by the simulator:");
     output::table(&[], rows);
-    let adds_up = held.len() as u64 + reasons.values().sum::<u64>() == CONTACTS as u64;
+    let adds_up = held.len() + refused == CONTACTS;
     ensure!(
         adds_up && lost == 0 && untrue == 0 && tally.quota_refusals == 0,
         "the counts do not agree"
