@@ -3,4 +3,23 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod access;
+mod commands;
+mod control;
+mod credentials;
 mod delivery;
+mod failures;
+mod files;
+mod five9;
+mod flows;
+mod inspection;
+mod jobs;
+mod letters;
+mod lifecycle;
+mod limits;
+mod publishing;
+mod quota;
+mod replies;
+mod restarts;
+mod submitting;
+mod triggers;

@@ -198,12 +198,28 @@ impl Daemon {
         submitted.iter().map(|one| self.result(one)).collect()
     }
 
+    /// Waits until a result has gained its `late_result`.
+    #[track_caller]
+    pub fn with_late_result(&self, result: &Value) -> Value {
+        let path = format!("/v1/records/{}", result["id"].as_str().unwrap());
+        until_some("the late result comes", || {
+            Some(self.get(&path)).filter(|result| result["late_result"].is_object())
+        })
+    }
+
     pub fn status(&self) -> Value {
         self.get("/v1/status")
     }
 
     pub fn queues(&self) -> Vec<Value> {
         self.get("/v1/queues")["queues"].as_array().unwrap().clone()
+    }
+
+    /// The trigger of each batch, oldest first.
+    pub fn triggers(&self) -> Vec<Value> {
+        let page = self.get("/v1/batches");
+        let batches = page["batches"].as_array().unwrap().iter().rev();
+        batches.map(|batch| batch["trigger"].clone()).collect()
     }
 
     /// Waits for a queue that is waiting for this.

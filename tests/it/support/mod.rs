@@ -4,6 +4,7 @@ mod command;
 mod daemon;
 mod http;
 mod profile;
+mod results;
 mod tls;
 mod vendor;
 mod wait;
@@ -16,11 +17,12 @@ pub use command::{Process, Ran, Sandbox};
 pub use daemon::{Daemon, TOKEN};
 pub use http::{Request, Response};
 pub use profile::Profile;
+pub use results::{assert_holds, list, outcome, outcomes, text, time, undelivered};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use tls::Authority;
 pub use vendor::{Call, Gate, Reply, Vendor};
-pub use wait::{until, until_some};
+pub use wait::{until, until_past, until_some};
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     batchd::vendor::install_tls();

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use axum::http::{self, HeaderMap};
 use bytes::Bytes;
@@ -71,6 +71,19 @@ impl Call {
     /// Accepts every record, with `{"echo": record}` as its output.
     pub fn accept(&self) -> Reply {
         self.each(|record| json!({"echo": record}))
+    }
+
+    /// Refuses the records with these numbers, each in its own item, and accepts the others.
+    pub fn refuse(&self, numbers: &[u64]) -> Reply {
+        let mut own = self.numbers().into_iter();
+        self.each(|record| match own.next().filter(|n| numbers.contains(n)) {
+            Some(n) => json!({"error": format!("{n} is no good")}),
+            None => json!({"echo": record}),
+        })
+    }
+
+    pub fn since(&self, earlier: SystemTime) -> Duration {
+        self.at.duration_since(earlier).unwrap_or_default()
     }
 }
 
@@ -157,6 +170,19 @@ impl Vendor {
 
     pub fn start(decide: impl FnMut(&Call) -> Reply + Send + 'static) -> Vendor {
         Vendor::serve(None, Box::new(decide))
+    }
+
+    /// Gives these replies to its first calls, and accepts all later ones.
+    pub fn scripted<const N: usize>(replies: [Reply; N]) -> Vendor {
+        let mut replies = replies.into_iter();
+        Vendor::start(move |call| replies.next().unwrap_or_else(|| call.accept()))
+    }
+
+    /// Accepts every call, but holds its replies until the gate opens.
+    pub fn gated() -> (Vendor, Gate) {
+        let gate = Gate::default();
+        let held = gate.clone();
+        (Vendor::start(move |call| call.accept().after(&held)), gate)
     }
 
     pub fn https(

@@ -1,6 +1,6 @@
 //! Waiting on a condition.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(40);
@@ -21,4 +21,9 @@ pub fn until_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     until_some(what, || holds().then_some(()));
+}
+
+/// For a test in which the passing of time is itself the event, as with downtime.
+pub fn until_past(moment: SystemTime) {
+    until("the moment has passed", || SystemTime::now() > moment);
 }

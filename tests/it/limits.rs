@@ -1,0 +1,178 @@
+//! Past each limit comes a clear refusal, and other callers are not harmed.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use batchd::limits::*;
+
+use crate::support::*;
+
+fn start(flags: &str) -> (Vendor, Daemon) {
+    let vendor = Vendor::accepting();
+    let daemon = Daemon::new(Profile::new(&vendor)).flags(flags).started();
+    (vendor, daemon)
+}
+
+fn connect(daemon: &Daemon) -> TcpStream {
+    TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap()
+}
+
+/// What came before the connection closed, however it closed.
+fn reply_on(mut socket: TcpStream) -> String {
+    let mut reply = Vec::new();
+    let _ = socket.read_to_end(&mut reply);
+    String::from_utf8(reply).unwrap()
+}
+
+#[track_caller]
+fn assert_retry_later(reply: &Response, flag: &str) {
+    reply.refused(429, &[flag]);
+    assert!(!reply.header("retry-after").is_empty());
+}
+
+#[test]
+fn a_record_larger_than_a_batch_is_refused_with_both_sizes() {
+    let vendor = Vendor::accepting();
+    let daemon = Daemon::start(Profile::new(&vendor).batching("max_batch_bytes: 10KB"));
+    daemon.submit("add", numbered([1]));
+
+    let reply = daemon.try_submit("add", json!({"n": "x".repeat(20_000)}));
+
+    reply.refused(413, &["200", "10000"]);
+    daemon.deliver("add", numbered([2]));
+    assert_eq!(vendor.batches(), [[1, 2]]);
+}
+
+#[test]
+fn oversized_and_overdeep_inputs_are_refused_with_their_limit() {
+    let (_vendor, daemon) = start("");
+    let send = |body: String| {
+        let request = daemon.request("POST", "/v1/tasks/add/records");
+        request.body("application/json", body).send()
+    };
+    let of = |n: String| format!(r#"{{"n":{n}}}"#);
+
+    let large = of(format!("\"{}\"", "x".repeat(MAX_RECORD_BYTES)));
+    send(large).refused(413, &[&MAX_RECORD_BYTES.to_string()]);
+    let deep = of("[".repeat(100_000) + &"]".repeat(100_000));
+    send(deep).refused(400, &[&MAX_NESTING.to_string()]);
+    let many = format!(
+        "[{}]",
+        vec![of("1".into()); MAX_RECORDS_PER_REQUEST + 1].join(",")
+    );
+    send(many).refused(413, &[&MAX_RECORDS_PER_REQUEST.to_string()]);
+    let long_group = json!({"n": 1, "list": "x".repeat(MAX_PLACE_BYTES + 1)});
+    assert_holds(
+        send(long_group.to_string()).text,
+        &MAX_PLACE_BYTES.to_string(),
+    );
+
+    assert_eq!(daemon.status()["totals"]["accepted"], 0);
+}
+
+#[test]
+fn a_body_declared_too_large_is_refused_before_it_is_sent() {
+    let (_vendor, daemon) = start("");
+    let (mut socket, length) = (connect(&daemon), MAX_BODY_BYTES + 1);
+
+    let head = format!("Host: batchd\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {length}");
+    write!(
+        socket,
+        "POST /v1/tasks/add/records HTTP/1.1\r\n{head}\r\n\r\n"
+    )
+    .unwrap();
+
+    assert_holds(reply_on(socket), "HTTP/1.1 413");
+}
+
+#[test]
+fn callers_past_the_connection_limit_are_turned_away_and_the_operator_is_not() {
+    let (_vendor, daemon) = start("--max-connections 2");
+    let idle = [connect(&daemon), connect(&daemon)];
+
+    let reply = reply_on(connect(&daemon));
+    assert_holds(&reply, "HTTP/1.1 503");
+    assert_holds(&reply, "--max-connections");
+    daemon.run("status").exits(0);
+
+    drop(idle);
+    until("there is room again", || {
+        let reply = daemon.request("GET", "/healthz").begin().finish();
+        reply.is_ok_and(|reply| reply.status == 200)
+    });
+}
+
+#[test]
+fn a_backlog_above_a_lowered_limit_starts_refuses_new_work_and_drains() {
+    let (vendor, mut daemon) = start("");
+    daemon.post("/v1/pause");
+    daemon.submit("add", numbered(0..20_000));
+
+    daemon.flags = "--max-backlog 1000".into();
+    daemon.restart();
+    assert_retry_later(&daemon.try_submit("add", numbered([0])), "--max-backlog");
+    assert_eq!(daemon.request("GET", "/readyz").send().status, 503);
+    daemon.post("/v1/resume");
+    daemon.drained();
+
+    daemon.deliver("add", numbered([20_000]));
+    assert_eq!(vendor.applied(), Vec::from_iter(0..=20_000));
+}
+
+#[test]
+fn grouping_by_a_unique_value_is_refused_at_the_queue_limit_and_emptied_queues_are_freed() {
+    let (_vendor, daemon) = start("--max-queues 2000");
+    let unique = |numbers: std::ops::Range<u64>| {
+        numbers
+            .map(|n| json!({"n": n, "list": format!("phone{n}")}))
+            .collect()
+    };
+    daemon.submit("add", unique(0..2000));
+
+    assert_retry_later(
+        &daemon.try_submit("add", unique(2000..2001)),
+        "batch_group_key",
+    );
+    daemon.submit("add", unique(0..1));
+    assert!(
+        !daemon
+            .request("GET", "/metrics")
+            .send()
+            .text
+            .contains("phone")
+    );
+
+    daemon.post("/v1/cancel?all=true");
+    daemon.submit("add", unique(2000..4000));
+    assert_eq!(daemon.status()["queues"], 2000);
+}
+
+#[test]
+fn past_the_key_limit_new_keys_are_refused_and_known_ones_still_answer() {
+    let (_vendor, daemon) = start("--max-keys 1");
+    let keyed = |key| {
+        daemon
+            .submission("add", &numbered([1]))
+            .header("idempotency-key", key)
+            .send()
+    };
+    let first = keyed("a").ok();
+
+    assert_retry_later(&keyed("b"), "--max-keys");
+    assert_eq!(keyed("a").ok(), first);
+}
+
+#[test]
+fn a_vendors_endless_reply_leaves_its_records_unknown() {
+    let vendor = Vendor::scripted([Reply::text(200, vec![b' '; MAX_REPLY_BYTES + 1])]);
+    let daemon = Daemon::start(Profile::new(&vendor));
+
+    assert_eq!(
+        outcomes(&daemon.deliver("add", numbered([1]))),
+        ["unknown outcome_unknown"]
+    );
+    assert_eq!(
+        outcomes(&daemon.deliver("add", numbered([2]))),
+        ["delivered"]
+    );
+}
