@@ -3,6 +3,7 @@
 mod auth;
 mod body;
 pub mod control;
+mod dashboard;
 mod error;
 pub mod executions;
 mod form;
@@ -77,6 +78,7 @@ pub fn router(daemon: Arc<Daemon>, tokens: Tokens) -> Router {
         .unwrap_or_default()
         .into();
     router
+        .merge(dashboard::router())
         .fallback(async || {
             ApiError::new(
                 StatusCode::NOT_FOUND,
