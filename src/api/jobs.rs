@@ -45,11 +45,11 @@ pub struct LoadQuery {
     #[serde(default)]
     pub again: bool,
     /// `csv`, `xlsx`, `json` or `jsonl`. Without it, the content decides.
-    #[param(value_type = Option<String>)]
+    #[param(value_type = Option<String>, pattern = "^(csv|xlsx|json|jsonl)$")]
     pub format: Option<import::Format>,
     /// For a file with no byte-order mark that is not UTF-8, such as `windows-1252`.
     pub encoding: Option<String>,
-    #[param(value_type = Option<String>)]
+    #[param(value_type = Option<String>, min_length = 1, max_length = 1)]
     pub delimiter: Option<char>,
     pub sheet: Option<String>,
 }

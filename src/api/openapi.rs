@@ -6,13 +6,15 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use utoipa::openapi::path::Parameter;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, ContentBuilder, Ref, ResponseBuilder};
+use utoipa::openapi::{self, ContentBuilder, Ref, RefOr, ResponseBuilder, Schema};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::App;
 use super::auth::Caller;
 use super::error::ErrorBody;
+use crate::limits::{MAX_PAGE, MAX_WAIT};
 
 #[derive(OpenApi)]
 #[openapi(components(schemas(ErrorBody)), security(("bearer" = [])))]
@@ -57,7 +59,27 @@ pub struct KeyHeader {
     pub key: Option<String>,
 }
 
-/// Adds what all routes share: the token, and the shape of a refusal.
+/// Describes a parameter that means the same on every route that has it.
+fn describe_shared(parameter: &mut Parameter) {
+    match parameter.name.as_str() {
+        "limit" => {
+            parameter.description.get_or_insert(format!(
+                "The most entries in a page. More than {MAX_PAGE} counts as that."
+            ));
+            if let Some(RefOr::T(Schema::Object(schema))) = &mut parameter.schema {
+                schema.maximum = Some(usize::MAX.into());
+            }
+        }
+        "wait" => {
+            let longest = humantime::format_duration(MAX_WAIT);
+            *parameter.description.get_or_insert_default() +=
+                &format!(" It has a unit, as in `30s`, and is at most {longest}.");
+        }
+        _ => {}
+    }
+}
+
+/// Adds what routes share: the token, some parameters, and the shape of a refusal.
 pub(super) fn complete(mut api: openapi::OpenApi) -> openapi::OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     api.components
@@ -75,6 +97,11 @@ pub(super) fn complete(mut api: openapi::OpenApi) -> openapi::OpenApi {
     ];
     for item in api.paths.paths.values_mut() {
         for operation in [&mut item.get, &mut item.post].into_iter().flatten() {
+            for parameter in operation.parameters.iter_mut().flatten() {
+                if let RefOr::T(parameter) = parameter {
+                    describe_shared(parameter);
+                }
+            }
             for (status, description) in refusals {
                 let content = ContentBuilder::new()
                     .schema(Some(Ref::from_schema_name("ErrorBody")))
