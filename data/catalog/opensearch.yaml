@@ -12,7 +12,7 @@ actions:
     platform_id: opensearch
     service_id: opensearch__documents
     description: Create or replace documents in an index with _bulk.
-    tested_against: replies in the documented shapes
+    tested_against: a real OpenSearch 3.5, and replies in the documented shapes
     batch_capable: true
     # The server caps only bytes, at 100 MB. Smaller calls spare its heap.
     batch_settings: {max_records_per_call: 10000, max_bytes_per_call: 10MB}
