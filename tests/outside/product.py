@@ -11,7 +11,7 @@ import requests
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "data"
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 BATCHD = Path(os.environ.get("BATCHD", TARGET / "debug/batchd"))
 TOKEN = "admin-token"
 SUBMIT_TOKEN = "submit-token"

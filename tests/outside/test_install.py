@@ -7,9 +7,17 @@ import pytest
 
 from product import ROOT, TARGET, run
 
-# Dependencies are built once for both sources, and the binary of the other checks is left alone.
-BUILD = ["--locked", "--target-dir", TARGET / "install"]
+# The checkout's dependencies are reused. A setting of its own keeps cargo from taking the
+# checkout's build of batchd for the package's, or the other way round.
+BUILD = ["--debug", "--locked", "--target-dir", TARGET, "--config", "profile.dev.package.batchd.strip=true"]
 BUILD_SECONDS = 1800
+
+
+@pytest.fixture(autouse=True)
+def checkouts_binary():
+    """Installing replaces the binary in the target directory, which the other checks run."""
+    yield
+    run("cargo", "build", cwd=ROOT, timeout=BUILD_SECONDS)
 
 
 def from_git(clone):
@@ -21,7 +29,10 @@ def from_package(clone):
     [crate] = clone.glob("target/package/*.crate")
     with tarfile.open(crate) as archive:
         archive.extractall(clone / "unpacked", filter="data")
-    return ["--path", clone / "unpacked" / crate.stem]
+    package = clone / "unpacked" / crate.stem
+    # A package's files are all dated long ago, so an earlier run's build would pass for theirs.
+    (package / "src/lib.rs").touch()
+    return ["--path", package]
 
 
 @pytest.mark.parametrize("source", [from_git, from_package])
@@ -29,7 +40,8 @@ def test_an_installed_binary_runs_the_demo_and_serves(source, tmp_path, serve, p
     clone, binary = tmp_path / "clone", tmp_path / "bin/batchd"
     run("git", "clone", ROOT, clone)
     run("git", "switch", "-C", "installed", cwd=clone)
-    run("cargo", "install", "--debug", "--root", tmp_path, *BUILD, *source(clone), cwd=tmp_path, timeout=BUILD_SECONDS)
+    built = run("cargo", "install", "--root", tmp_path, *BUILD, *source(clone), cwd=tmp_path, timeout=BUILD_SECONDS)
+    assert "Compiling batchd" in built.stderr
     shutil.rmtree(clone)
 
     assert "delivered" in run(binary, "demo", cwd=tmp_path).stdout

@@ -9,11 +9,17 @@ from product import ENV, TOKEN, run
 
 
 def test_schemathesis_finds_no_difference(daemon, busy, tmp_path):
-    ids = {kind.upper(): value for kind, value in busy.items()}
+    daemon.settle({"phone": "none"})
+    ids = {kind.upper(): value for kind, value in busy.items()} | {
+        "QUEUE": daemon.get("queues")["queues"][0]["id"],
+        "RESULTS_CURSOR": daemon.get("results", limit=1)["next"],
+        "LETTERS_CURSOR": daemon.get("dead-letters", limit=1)["next"],
+    }
     config = Path(__file__).with_name("schemathesis.toml")
     command = [sys.executable, "-m", "schemathesis.cli", "--config-file", config, "run", f"{daemon.url}/openapi.json"]
     report = run(*command, cwd=tmp_path, env=ENV | ids, timeout=1200).stdout
-    assert "Tested: 3" in report, report
+    routes = sum(map(len, daemon.request("GET", "/openapi.json").json()["paths"].values()))
+    assert f"Tested: {routes - 1}\n" in report, report
 
 
 def test_a_backup_is_answered_as_described(daemon, tmp_path):
