@@ -1,5 +1,6 @@
 //! Takes records in, a whole request or none of it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -147,17 +148,15 @@ pub struct Submission {
 }
 
 /// A task's route for one submission.
-pub(super) fn route_of(task: &Task, trace: bool, job: Option<JobStep>) -> Arc<Route> {
-    let policy = if trace {
-        task.route.policy.traced()
-    } else {
-        task.route.policy.clone()
-    };
-    Arc::new(Route {
-        policy,
-        job,
-        ..task.route.clone()
-    })
+pub(super) fn route_of(task: &Task, trace: bool, job: Option<JobStep>) -> Cow<'_, Route> {
+    let mut route = Cow::Borrowed(&task.route);
+    if trace {
+        route.to_mut().policy = task.route.policy.traced();
+    }
+    if job.is_some() {
+        route.to_mut().job = job;
+    }
+    route
 }
 
 impl Batcher {
@@ -201,6 +200,7 @@ impl Batcher {
             ..
         } = submission;
         let task = target.first_task();
+        self.check_fit(drafts.items.len() as u64)?;
         self.check_room(drafts.items.len(), drafts.text.len())?;
         match &target {
             Target::Task(task) => self.check_route(&task.route)?,
@@ -233,6 +233,18 @@ impl Batcher {
                 .for_each(|id| self.engine.change(*id).flush(Trigger::Manual));
         }
         Ok(accepted)
+    }
+
+    /// Waiting would not help a request that is larger than the whole backlog may be.
+    fn check_fit(&self, records: u64) -> Result<(), Refusal> {
+        let limit = self.settings.max_backlog;
+        if records > limit {
+            let message = format!(
+                "there are {records} records and the backlog holds at most {limit}; send fewer at a time or raise --max-backlog"
+            );
+            return Err(RefusalKind::TooLarge.because("request_too_large", message));
+        }
+        Ok(())
     }
 
     /// Says why this much more would be refused, or sets disk room aside for it.
@@ -271,7 +283,7 @@ impl Batcher {
     /// Each draft's queue. New ones are opened, and freed again if nothing joins them.
     pub(super) fn queues_for(
         &mut self,
-        route: &Arc<Route>,
+        route: &Route,
         drafts: &Drafts,
         limited: bool,
     ) -> Result<Vec<QueueId>, Refusal> {
@@ -298,11 +310,12 @@ impl Batcher {
             );
             return Err(RefusalKind::Full.because("too_many_queues", message));
         }
+        let route = std::cell::LazyCell::new(|| Arc::new(route.clone()));
         let opened: Vec<QueueId> = order
             .into_iter()
             .map(|place| {
                 let id = self.store.new_queue_id();
-                self.engine.open(id, route, place);
+                self.engine.open(id, &route, place);
                 id
             })
             .collect();

@@ -115,10 +115,14 @@ impl Daemon {
             daemon: Arc::clone(&daemon),
             runtime: tokio::runtime::Handle::current(),
         };
-        let running = tokio::task::spawn_blocking(move || driver.run());
+        let (sender, ended) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("driver".into());
+        thread
+            .spawn(move || sender.send(driver.run()))
+            .map_err(crate::store::StoreError::from)?;
         Ok((
             daemon,
-            tokio::spawn(async { running.await.unwrap_or(Err(Fatal::Panic)) }),
+            tokio::spawn(async { ended.await.unwrap_or(Err(Fatal::Panic)) }),
         ))
     }
 

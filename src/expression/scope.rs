@@ -6,6 +6,8 @@ use std::ops::Range;
 use super::json;
 use crate::limits::MAX_NESTING;
 
+const USUAL_FIELDS: usize = 12;
+
 #[derive(Clone, Debug)]
 enum Name {
     At(Range<usize>),
@@ -21,6 +23,7 @@ impl Fields {
     /// The error never quotes the text.
     pub fn split<'a>(&'a mut self, text: &'a str) -> Result<Root<'a>, String> {
         self.0.clear();
+        self.0.reserve(USUAL_FIELDS);
         if !text.trim_ascii_start().starts_with('{') {
             return Err("not a JSON object; send one such as {\"field\": \"value\"}".into());
         }

@@ -10,6 +10,8 @@ use crate::model::{Draft, Drafts, Measure, Place, Stamp};
 /// The fields of `record`, as [`Drafter::draft`] writes them.
 pub(super) const RECORD_FIELDS: [&str; 3] = ["id", "sequence", "received_at"];
 
+const USUAL_PLACE_BYTES: usize = 96;
+
 /// Why an input cannot become a record. It never quotes the input's values.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -87,7 +89,7 @@ impl<'a> Drafter<'a> {
             input_fields: Fields::default(),
             reads_record: task.reads_record(),
             record: String::new(),
-            place: String::new(),
+            place: String::with_capacity(USUAL_PLACE_BYTES),
         }
     }
 

@@ -88,7 +88,11 @@ impl Database {
     /// On Linux sled's `flush` only starts the write-out; the `fdatasync` is what makes it last.
     pub fn sync(&self) -> Result<(), StoreError> {
         self.db.flush()?;
-        Ok(self.file.sync_data()?)
+        self.file.sync_data()?;
+        // sled frees replaced pages and its 8 MiB buffers through this collector, which by itself
+        // counts objects and not bytes, and so lets hundreds of megabytes pile up.
+        crossbeam_epoch::pin().flush();
+        Ok(())
     }
 
     pub fn file_bytes(&self) -> Result<u64, StoreError> {
