@@ -110,6 +110,8 @@ impl Batcher {
         upkeep.room = upkeep.free_bytes.saturating_sub(upkeep.needed_bytes);
         if upkeep.has_room() {
             self.store.directory().hold_reserve()?;
+        } else {
+            self.store.directory().release_reserve_if_needed()?;
         }
         Ok(())
     }

@@ -19,7 +19,8 @@ use super::{Directory, StoreError};
 
 /// What a key costs in sled's file beyond its own bytes and its value's.
 const KEY_OVERHEAD: u64 = 48;
-const COMMIT: Key = Key::one(0);
+/// The number of the last commit, and the live bytes.
+pub(super) const COMMIT: Key = Key::one(0);
 
 macro_rules! tables {
     ($($(#[$doc:meta])* $table:ident = $name:literal,)*) => {

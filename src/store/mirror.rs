@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::path::Path;
 
 use super::database::Database;
-use super::disk::{Disk, Table, Write};
+use super::disk::{COMMIT, Disk, Table, Write};
 use super::{Directory, StoreError, codec};
 
 /// One slice keeps a commit waiting for a few milliseconds.
@@ -79,6 +79,14 @@ impl Mirror {
             }
             (self.table, self.copied) = (self.table + 1, None);
         }
+        // Written once more, last: only what precedes a commit's note counts as acknowledged.
+        let key = COMMIT.bytes();
+        self.write(Table::Meta, key.as_slice().into(), None)?;
+        self.write(
+            Table::Meta,
+            key.as_slice().into(),
+            from.tree(Table::Meta).get(key)?,
+        )?;
         Ok(true)
     }
 }

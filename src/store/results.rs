@@ -48,8 +48,9 @@ impl Store {
     ) -> Result<(), StoreError> {
         let id = late.first;
         let first = self.run(id)?;
-        let filed = self
-            .late_result(id)?
+        let earlier = self.late_result(id)?;
+        let filed = earlier
+            .as_ref()
             .and_then(|earlier| earlier.letters)
             .or(first.as_ref().and_then(|run| run.letters));
         let withdrawn = match filed {
@@ -63,7 +64,7 @@ impl Store {
         let retried = first
             .as_ref()
             .and_then(|run| run.failure(run.item(id)?))
-            .is_some_and(|failure| failure.retrying);
+            .is_some_and(|failure| failure.retrying && earlier.is_none());
         late.letters = letter
             .filter(|_| retried || withdrawn != Some(false))
             .map(|pack| self.add_letters(pack));
