@@ -193,6 +193,9 @@ pub async fn replay(
                 moved.left_unsendable
             );
         }
+        if moved.records + moved.left_unknown + moved.left_unsendable == 0 {
+            say!("No dead letter matches; `batchd failed` lists them.");
+        }
         for record in moved.replayed.iter().take(10) {
             say!("{} is now {}", record.replay_of, record.id);
         }

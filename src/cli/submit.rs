@@ -62,7 +62,7 @@ pub struct Submit {
     /// With the same key, the same command submits only once
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
-    /// Show the exact request, and send nothing
+    /// Show the exact request of a task, and send nothing
     #[arg(long)]
     dry_run: bool,
     /// For --dry-run: use this profile, so that no daemon is needed

@@ -128,7 +128,8 @@ pub fn added_columns(names: &[&str]) -> Range<usize> {
 
 /// Why a row of a results file must not be sent again, given its added cells.
 pub fn already_sent([status, error_code, error_message]: [&str; 3]) -> Option<&'static str> {
-    const DELIVERED: &str = "an earlier load delivered this row; clear its status to send it again";
+    const DELIVERED: &str =
+        "an earlier load delivered or completed this row; clear its status to send it again";
     const IN_DOUBT: &str = "an earlier load may have delivered this row, or still may; clear its status to send it again";
     match (trim(status), trim(error_code)) {
         ("", _) => None,

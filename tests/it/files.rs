@@ -56,7 +56,8 @@ fn every_format_gives_the_vendor_the_same_records() {
         r#"{"n":"007","first_name":"Ann"}"#,
     ];
     let utf16 = "\u{feff}n\tfirst_name\r\n12025550100\tZoë\r\n007\tAnn\r\n".encode_utf16();
-    let files: [Vec<u8>; 5] = [
+    let files: [Vec<u8>; 6] = [
+        "n, first_name, note\n12025550100, Zoë, a\n007, Ann, b\n".into(),
         "Spring leads\n\nFirst Name; N \nZoë;12025550100\n\nAnn;007\n".into(),
         utf16.flat_map(u16::to_le_bytes).collect(),
         workbook(&format!(
@@ -77,7 +78,7 @@ fn every_format_gives_the_vendor_the_same_records() {
     ];
     assert_eq!(
         Vec::from_iter(vendor.calls().iter().map(Call::records)),
-        vec![expected; 5]
+        vec![expected; 6]
     );
 }
 

@@ -59,7 +59,7 @@ fn a_row_that_the_vendor_has_or_may_have_loads_again_only_once_its_status_is_cle
     let file = "phone,status,error_code,error_message,record_id\n\
                 1,delivered,,,r\n2,completed,,,r\n3,unknown,batch_timeout,,r\n4,pending,,,r\n\
                 5,failed,outcome_unknown,,r\n6,failed,cancelled,,r\n7,,outcome_unknown,,r\n";
-    let (sent, doubt) = ("load delivered", "may have");
+    let (sent, doubt) = ("delivered or completed", "may have");
     load(file).assert_rows(&[
         (2, sent),
         (3, sent),
