@@ -44,7 +44,7 @@ def test_an_installed_binary_runs_the_demo_and_serves(source, tmp_path, serve, p
     assert "Compiling batchd" in built.stderr
     shutil.rmtree(clone)
 
-    assert "delivered" in run(binary, "demo", cwd=tmp_path).stdout
+    assert "The counts agree" in run(binary, "demo", cwd=tmp_path).stdout
     daemon = serve(profile, binary=binary)
     assert daemon.settle({})["status"] == "delivered"
     assert "<title>batchd</title>" in daemon.request("GET", "/").text
