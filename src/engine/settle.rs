@@ -113,6 +113,10 @@ pub(super) fn settle(
     }
 }
 
+fn unapplied(code: ErrorCode, reason: Reason) -> Fate {
+    Fate::Ended(End::Failed(Arc::new(Failure::new(code, false, reason))))
+}
+
 impl Judge<'_> {
     fn retries(&self) -> bool {
         self.queue.route.policy.on_batch_failure == OnBatchFailure::RetryBatch
@@ -159,10 +163,8 @@ impl Judge<'_> {
 
     /// A record that an earlier call may have applied never ends `failed`.
     fn failed(&self, code: ErrorCode, mut reason: Reason) -> Fate {
-        let named_as_dropped =
-            code == ErrorCode::RecordFailed && self.batch.applied == Applied::UnlessDropped;
-        if self.batch.applied == Applied::No || named_as_dropped {
-            return Fate::Ended(End::Failed(Arc::new(Failure::new(code, false, reason))));
+        if self.batch.applied == Applied::No {
+            return unapplied(code, reason);
         }
         reason.message = format!(
             "an earlier call may have applied the record; then: {}",
@@ -176,6 +178,10 @@ impl Judge<'_> {
             Verdict::Delivered(output) => Fate::Ended(End::Delivered(output)),
             Verdict::Failed(reason) if reason.whole_call => {
                 self.failed(ErrorCode::BatchFailed, *reason)
+            }
+            // Only this names a row as one that was dropped. Any other failure may be a passing one.
+            Verdict::Failed(reason) if self.batch.applied == Applied::UnlessDropped => {
+                unapplied(ErrorCode::RecordFailed, *reason)
             }
             Verdict::Retry(reason) if self.retries() && self.has_attempts_left() => {
                 // Each record's own words would reach the others if they were kept on the batch.

@@ -22,16 +22,17 @@ pub enum Work {
 pub(super) fn want(queue: &Queue, held: bool, now: Timestamp) -> (Option<Work>, Option<Timestamp>) {
     let policy = &queue.route.policy;
     let mut slots = policy.max_in_flight as usize;
+    let batches = || queue.batches.iter().enumerate();
+    // Halving pushes batches that the vendor has beyond the front, where they still take a slot.
+    let taken = batches()
+        .filter(|(_, batch)| batch.is_with_vendor())
+        .count();
+    let may_upload = !held && taken < slots;
     // A pause keeps records from the vendor; it does not stop asking about those that it has.
-    let may_go = |batch: &Batch| !batch.in_flight && (!held || batch.job.is_some());
-    let idle = || {
-        queue
-            .batches
-            .iter()
-            .take(slots)
-            .enumerate()
-            .filter(|(_, batch)| may_go(batch))
+    let may_go = |index: usize, batch: &Batch| {
+        !batch.in_flight && (batch.job.is_some() || (may_upload && index < slots))
     };
+    let idle = || batches().filter(|(index, batch)| may_go(*index, batch));
     let resend = idle()
         .find(|(_, batch)| batch.not_before <= now)
         .map(|(index, _)| Work::Batch(index));
