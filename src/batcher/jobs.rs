@@ -8,8 +8,8 @@ use super::views::JobView;
 use super::{Batcher, Error, Found, Refusal, RefusalKind, Subject, Submission};
 use crate::limits::MAX_JOBS;
 use crate::model::{
-    Became, ErrorCode, ExecutionId, ExecutionStatus, Job, JobId, JobRow, JobStep, RecordId, Run,
-    Status, Submitted, Tally, Trigger, word,
+    Became, ErrorCode, Execution, ExecutionId, ExecutionStatus, Job, JobId, JobRow, JobStep,
+    RecordId, Run, Status, Submitted, Tally, Trigger, word,
 };
 use crate::store::{Accepted, StoreError};
 
@@ -44,6 +44,24 @@ pub struct RowResult {
     pub status: String,
     pub error: Option<(ErrorCode, String)>,
     pub record: Option<RecordId>,
+}
+
+/// What became of a row's record, or of one step of its execution.
+struct StepResult {
+    record: Option<RecordId>,
+    status: Status,
+    error: Option<(ErrorCode, String)>,
+}
+
+impl StepResult {
+    fn lost(record: Option<RecordId>) -> StepResult {
+        let message = "its result is no longer stored";
+        StepResult {
+            record,
+            status: Status::Unknown,
+            error: Some((ErrorCode::OutcomeUnknown, message.into())),
+        }
+    }
 }
 
 impl Batcher {
@@ -254,80 +272,87 @@ impl Batcher {
     }
 
     fn row_result(&mut self, row: JobRow, found: &mut Found) -> Result<RowResult, StoreError> {
-        let mut earlier_steps = false;
-        let (last, execution) = match row.became {
-            Became::Record(id) => (Some(Submitted::Record(id)), None),
-            Became::Refused(message) => (
-                Some(Submitted::Refused(format!("line {}: {message}", row.line))),
-                None,
-            ),
-            Became::Execution(id) => match self.store.execution(id)? {
-                Some(run) => {
-                    earlier_steps = run.steps.len() > 1;
-                    (
-                        run.steps.last().map(|(_, last)| last.clone()),
-                        Some((run.status, run.cancelled)),
-                    )
-                }
-                None => (None, None),
-            },
-        };
-        let lost = || {
-            (
-                Status::Unknown,
-                Some((
-                    ErrorCode::OutcomeUnknown,
-                    "its result is no longer stored".to_owned(),
-                )),
-            )
-        };
-        let (record, (status, mut error)) = match last {
-            None => (None, lost()),
-            Some(Submitted::Refused(message)) => (
-                None,
-                (Status::Failed, Some((ErrorCode::RecordFailed, message))),
-            ),
-            Some(Submitted::Record(id)) if self.is_pending(id) => {
-                (Some(id), (Status::Pending, None))
+        let (mut last, mut execution) = (StepResult::lost(None), None);
+        match row.became {
+            Became::Record(id) => last = self.step_result(&Submitted::Record(id), found)?,
+            Became::Refused(message) => {
+                let refused = Submitted::Refused(format!("line {}: {message}", row.line));
+                last = self.step_result(&refused, found)?;
             }
-            Some(Submitted::Record(id)) => {
-                self.find(id, found)?;
-                (
-                    Some(id),
-                    found.latest(id).map_or_else(lost, |failure| match failure {
-                        Some(failure) => (
-                            failure.status,
-                            Some((failure.code, failure.reason.message.clone())),
-                        ),
-                        None => (Status::Delivered, None),
-                    }),
-                )
-            }
-        };
-        match execution {
-            Some((_, true)) if status == Status::Delivered => {
-                error = Some((
-                    ErrorCode::Cancelled,
-                    "cancelled after the step of this record was delivered".into(),
-                ));
-            }
-            Some((ExecutionStatus::Failed, _)) if error.is_none() => {
-                error = Some((
-                    ErrorCode::RecordFailed,
-                    "an exit condition ended the flow as failed".into(),
-                ));
-            }
-            _ => {}
+            Became::Execution(id) => execution = self.store.execution(id)?.cloned(),
         }
-        let gone = earlier_steps || matches!(status, Status::Delivered | Status::Unknown);
-        let status = execution.map_or_else(|| word(status), |(status, _)| word(status));
+        let (mut status, mut earlier_steps) = (word(last.status), false);
+        if let Some(execution) = &execution
+            && let Some(((_, submitted), earlier)) = execution.steps.split_last()
+        {
+            (status, earlier_steps) = (word(execution.status), !earlier.is_empty());
+            last = self.step_result(submitted, found)?;
+            if last.status == Status::Delivered {
+                self.explain_end(execution, &mut last, found)?;
+            }
+        }
         Ok(RowResult {
             line: row.line,
-            gone,
+            gone: earlier_steps || matches!(last.status, Status::Delivered | Status::Unknown),
             input: row.input,
             status,
-            error,
-            record,
+            error: last.error,
+            record: last.record,
         })
+    }
+
+    fn step_result(&self, step: &Submitted, found: &mut Found) -> Result<StepResult, StoreError> {
+        let (record, status, error) = match *step {
+            Submitted::Refused(ref message) => {
+                let error = (ErrorCode::RecordFailed, message.clone());
+                (None, Status::Failed, Some(error))
+            }
+            Submitted::Record(id) if self.is_pending(id) => (Some(id), Status::Pending, None),
+            Submitted::Record(id) => {
+                self.find(id, found)?;
+                match found.latest(id) {
+                    None => return Ok(StepResult::lost(Some(id))),
+                    Some(None) => (Some(id), Status::Delivered, None),
+                    Some(Some(failure)) => {
+                        let error = (failure.code, failure.reason.message.clone());
+                        (Some(id), failure.status, Some(error))
+                    }
+                }
+            }
+        };
+        Ok(StepResult {
+            record,
+            status,
+            error,
+        })
+    }
+
+    /// Says what went wrong in an execution whose last step was delivered. That step is often only
+    /// an alert, and what the file's owner needs is the failure that led to it.
+    fn explain_end(
+        &self,
+        execution: &Execution,
+        last: &mut StepResult,
+        found: &mut Found,
+    ) -> Result<(), StoreError> {
+        if execution.cancelled {
+            let message = "cancelled after the step of this record was delivered";
+            last.error = Some((ErrorCode::Cancelled, message.into()));
+            return Ok(());
+        }
+        for (task, submitted) in execution.steps.iter().rev().skip(1) {
+            let step = self.step_result(submitted, found)?;
+            if let Some((code, message)) = step.error {
+                let task = self.store.names().get(task.0);
+                (last.record, last.error) =
+                    (step.record, Some((code, format!("{task}: {message}"))));
+                return Ok(());
+            }
+        }
+        if execution.status == ExecutionStatus::Failed {
+            let message = "an exit condition ended the flow as failed";
+            last.error = Some((ErrorCode::RecordFailed, message.into()));
+        }
+        Ok(())
     }
 }
