@@ -161,6 +161,8 @@ impl Batcher {
             .and_then(|job| self.store.jobs().get(&job))
             .is_some_and(|job| job.cancelled);
         let Some(execution) = self.store.execution_mut(parked.execution)? else {
+            // Only a store that was saved from damage lacks it.
+            self.store.end_execution(parked.flow);
             return Ok(());
         };
         let stopped = execution.cancelled || job_cancelled;

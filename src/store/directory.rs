@@ -13,6 +13,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::StoreError;
+use super::repair::holes::{self, Hole};
 
 const RESERVE_BYTES: u64 = 64 << 20;
 const STORE_PREFIX: &str = "store-";
@@ -35,6 +36,18 @@ fn open_private(path: PathBuf) -> io::Result<File> {
         .truncate(false)
         .mode(0o600)
         .open(path)
+}
+
+/// sled writes a snapshot at each start. It takes one that it never finished for its latest, and
+/// then refuses to open, although the one before is still there.
+fn remove_unfinished_snapshots(database: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(database)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|end| end == "generating") {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
 }
 
 impl Directory {
@@ -119,8 +132,16 @@ impl Directory {
         sync_path(&self.path)
     }
 
-    /// The number of the database in use, if there is one yet.
+    /// The number of the database in use, if there is one yet. One that sled would cut short by
+    /// opening it is an error, and is left as it is for a restore.
     pub(super) fn current(&self) -> Result<Option<u64>, StoreError> {
+        match self.current_with_holes()? {
+            Some((_, holes)) if !holes.is_empty() => Err(StoreError::Damaged(holes::WORDS.into())),
+            current => Ok(current.map(|(number, _)| number)),
+        }
+    }
+
+    pub(super) fn current_with_holes(&self) -> Result<Option<(u64, Vec<Hole>)>, StoreError> {
         let name = match fs::read_to_string(self.path.join("current")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.acknowledged()? == 0 => {
                 return Ok(None);
@@ -137,10 +158,12 @@ impl Directory {
                 "the file `current` does not name a database in the directory".into(),
             )
         };
-        number
+        let number = number
             .filter(|number| self.store_path(*number).join("db").exists())
-            .map(Some)
-            .ok_or_else(gone)
+            .ok_or_else(gone)?;
+        let (path, acknowledged) = (self.store_path(number), self.acknowledged()?);
+        let holes = holes::find(&path, acknowledged, self.is_backup())?;
+        Ok(Some((number, holes)))
     }
 
     pub(super) fn set_current(&self, number: u64) -> io::Result<()> {
@@ -151,7 +174,7 @@ impl Directory {
         self.path.join(format!("{STORE_PREFIX}{number}"))
     }
 
-    /// Deletes what an interrupted compaction or first start left behind.
+    /// Deletes what an interrupted compaction or start left behind.
     pub(super) fn remove_strays(&self, keep: Option<u64>) -> io::Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
@@ -161,6 +184,8 @@ impl Directory {
                 .and_then(|name| name.strip_prefix(STORE_PREFIX)?.parse().ok());
             if number.is_some() && number != keep {
                 fs::remove_dir_all(entry.path())?;
+            } else if number.is_some() {
+                remove_unfinished_snapshots(&entry.path())?;
             }
         }
         Ok(())

@@ -8,12 +8,17 @@ pub enum StoreError {
     #[error(
         "the data directory could not be read or written: {0}; fix the disk or free some space, then start again"
     )]
-    Io(#[from] io::Error),
+    Io(io::Error),
 
     #[error(
         "the store is damaged: {0}; run `batchd verify` to see what is affected and how to save the rest"
     )]
     Damaged(String),
+
+    #[error(
+        "the store is damaged beyond repair: {0}; only a backup can help, restored into an empty directory"
+    )]
+    BeyondRepair(String),
 
     #[error(
         "the store has format {found}, but this batchd reads up to format {known}; run the newer batchd that wrote it"
@@ -33,10 +38,24 @@ pub enum StoreError {
     IsBackup(PathBuf),
 }
 
+/// Not `#[from]`, which would make it the source too and have it printed twice.
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> StoreError {
+        StoreError::Io(error)
+    }
+}
+
 impl From<sled::Error> for StoreError {
     fn from(error: sled::Error) -> StoreError {
         match error {
+            // sled passes a failed write on with its debug form as the text.
+            sled::Error::Io(error) if error.kind() == io::ErrorKind::StorageFull => {
+                StoreError::Io(rustix::io::Errno::NOSPC.into())
+            }
             sled::Error::Io(error) => StoreError::Io(error),
+            sled::Error::Corruption { .. } => {
+                StoreError::Damaged("a part of sled's file fails its checksum".into())
+            }
             other => StoreError::Damaged(format!("sled reports: {other}")),
         }
     }

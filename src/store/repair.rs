@@ -1,5 +1,9 @@
 //! Checks a stopped store, and makes a data directory from a backup or from a damaged store.
 
+pub(super) mod holes;
+mod orphans;
+
+use std::fs;
 use std::ops::{Bound, ControlFlow};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +14,7 @@ use super::database::guarded;
 use super::disk::{Disk, Key, Table};
 use super::{COUNTERS, Directory, Store, StoreError, migrate, migrations};
 use crate::engine::{Engine, Positions, Selector};
-use crate::model::{QueueId, Timestamp};
+use crate::model::{Origin, QueueId, Timestamp};
 
 /// What a restored directory holds, and what it lacks.
 #[derive(Debug, Serialize)]
@@ -102,11 +106,16 @@ fn walk(
     Ok(damage)
 }
 
+/// The records that are missing, or whose execution has lost its flow.
 fn unreadable(store: &mut Store, id: QueueId, wanted: &Positions) -> Result<Positions, StoreError> {
     let (mut lost, mut from) = (Positions::default(), 0);
+    let names = store.names().clone();
     loop {
         let mut reached = from;
-        let read = store.read(id, wanted, from, |position, _, _| {
+        let read = store.read(id, wanted, from, |position, header, _| {
+            if matches!(header.origin, Origin::Step(parked) if names.get(parked.flow).is_empty()) {
+                lost.insert(position);
+            }
             reached = position + 1;
             ControlFlow::Continue(())
         });
@@ -120,19 +129,45 @@ fn unreadable(store: &mut Store, id: QueueId, wanted: &Positions) -> Result<Posi
     }
 }
 
+/// Opens `from` or, if its log has holes, a mended copy of it in `scratch`.
+fn open_source(from: Arc<Directory>, scratch: &Path) -> Result<(Disk, Vec<String>), StoreError> {
+    let current = from.current_with_holes()?;
+    let Some((number, holes)) = current.filter(|(_, holes)| !holes.is_empty()) else {
+        return Ok((guarded(|| Disk::open(from))?, Vec::new()));
+    };
+    let copy = Directory::create(scratch, "batchd restore")?;
+    let database = copy.store_path(number);
+    fs::create_dir(&database)?;
+    for entry in fs::read_dir(from.store_path(number))? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            fs::copy(entry.path(), database.join(entry.file_name()))?;
+        }
+    }
+    holes::mend(&database, holes)?;
+    copy.set_current(number)?;
+    copy.acknowledge(from.acknowledged()?)?;
+    let disk = guarded(|| Disk::open(Arc::new(copy)))?;
+    Ok((disk, vec![holes::WORDS.into()]))
+}
+
 /// Copies all that can be read of `from` into the new directory `to`, with delivery paused.
 ///
 /// The original may have gone on since. So every counter jumps, to keep ids from repeating, and a
 /// waiting record counts as one that the vendor may have.
 pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> {
-    let source = Disk::open(from)?;
     let target = Arc::new(Directory::empty(to, "batchd restore")?);
     // Until it is whole it must not be served.
     target.mark_as_backup()?;
+    let scratch = tempfile::tempdir_in(target.path())?;
+    let (source, mut damage) = open_source(from, scratch.path()).map_err(|error| match error {
+        StoreError::Damaged(what) => StoreError::BeyondRepair(what),
+        error => error,
+    })?;
     let mut disk = Disk::open(Arc::clone(&target))?;
     disk.commits = source.commits;
     let mut unsynced = 0;
-    let damage = walk(&source, |table, key, bytes| {
+    damage.extend(walk(&source, |table, key, bytes| {
         unsynced += bytes.len() + 1024;
         disk.put_bytes(table, key, bytes);
         if unsynced > 16 << 20 {
@@ -140,12 +175,12 @@ pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> 
             disk.commit()?;
         }
         Ok(())
-    })?;
+    })?);
     if disk.get_bytes(Table::Meta, migrate::FORMAT)?.is_none()
         || disk.get_bytes(Table::Meta, COUNTERS)?.is_none()
     {
-        return Err(StoreError::Damaged(
-            "its format and counters cannot be read, so only a backup can help".into(),
+        return Err(StoreError::BeyondRepair(
+            "its format and counters cannot be read".into(),
         ));
     }
     migrate::migrate(&mut disk, migrations::MIGRATIONS)?;
@@ -156,12 +191,12 @@ pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> 
             .map(|random| (1 << 32) + (random >> 26))
             .map_err(std::io::Error::other)
     };
-    let (mut pending, mut lost) = (0, 0);
+    let mut pending = 0;
     store.backlog.seal_all(&mut store.disk);
     for (id, mut queue) in queues {
         let gone = unreadable(&mut store, id, &queue.all_positions())?;
         queue.restore(&gone, jump()?);
-        (pending, lost) = (pending + queue.pending(), lost + gone.len());
+        pending += queue.pending();
         engine.restore(id, queue);
         engine.change(id);
     }
@@ -171,7 +206,7 @@ pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> 
     store.batches.skip(jump()?);
     store.executions.skip(jump()?);
     store.feed.skip(jump()?);
-    store.state.totals.tally.unknown += lost;
+    let lost = orphans::close(&mut store, &engine)?;
     if pending > 0 {
         store.change_controls(|controls| controls.pauses.push(Selector::default()));
     }
