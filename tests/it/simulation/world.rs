@@ -1,0 +1,209 @@
+//! One seed's run: a storm of callers, faults and crashes, and then calm until all is done.
+
+use std::collections::BTreeMap;
+
+use batchd::batcher::Dispatch;
+use batchd::model::Outcome;
+use fastrand::Rng;
+
+use super::ledger::Ledger;
+use super::people::{Act, Fact, People};
+use super::plan::{Plan, pick};
+use super::rig::{HOUR, MINUTE, Rig, SECOND, list_of};
+use super::traffic::{Leg, Traffic};
+use super::vendor::Vendor;
+
+const ACTS: usize = 60;
+/// Long enough for several of the longest quota window.
+const LONGEST_CALM: u64 = 12 * HOUR;
+/// Turns at one moment, beyond which the batcher is taken to be spinning.
+const MOST_TURNS_AT_ONCE: u32 = 1000;
+
+enum Event {
+    Arrival(Dispatch, Leg),
+    Reply(Dispatch, Outcome),
+}
+
+pub struct World {
+    rng: Rng,
+    plan: Plan,
+    rig: Rig,
+    vendor: Vendor,
+    people: People,
+    ledger: Ledger,
+    traffic: Traffic,
+    /// By time, and then by the order in which they were made.
+    events: BTreeMap<(u64, u64), Event>,
+    events_made: u64,
+    /// The chance that a turn ends in a crash.
+    crashiness: f64,
+}
+
+impl World {
+    pub fn run(seed: u64) {
+        let mut rng = Rng::with_seed(seed);
+        let plan = Plan::random(&mut rng);
+        let mut world = World {
+            rig: Rig::new(&plan.profile()),
+            vendor: Vendor::new(rng.fork()),
+            people: People::default(),
+            ledger: Ledger::new(plan.clone()),
+            traffic: Traffic::new(plan.clone()),
+            events: BTreeMap::new(),
+            events_made: 0,
+            crashiness: pick(&mut rng, &[0.0, 0.005, 0.02]),
+            plan,
+            rng,
+        };
+        world.storm();
+        world.calm();
+        world.ledger.audit(&mut world.rig, &world.vendor);
+    }
+
+    fn storm(&mut self) {
+        let pace = pick(&mut self.rng, &[100, 500, 1500]);
+        for _ in 0..ACTS {
+            let next = self.rig.now + self.rng.u64(..pace);
+            self.run_until(next);
+            if self.rng.u8(..30) == 0 {
+                // A jump that no commit has seen cannot be told from downtime.
+                let crashiness = std::mem::take(&mut self.crashiness);
+                self.act(|act| act.move_wall_clock());
+                self.crashiness = crashiness;
+            }
+            self.act(|act| act.at_random());
+        }
+    }
+
+    fn calm(&mut self) {
+        (self.crashiness, self.vendor.trouble) = (0.0, 0.0);
+        self.act(|act| act.stand_back());
+        let (began, mut stride) = (self.rig.now, SECOND);
+        while self.rig.batcher().status().unwrap().queues > 0 {
+            assert!(self.rig.now < began + LONGEST_CALM, "the work never ends");
+            let calls = self.events_made;
+            self.run_until(self.rig.now + SECOND);
+            // Waking for every chore of a long wait would take most of the run's time.
+            if calls == self.events_made && self.events.is_empty() {
+                stride = (stride * 2).min(10 * MINUTE);
+                self.rig.now += stride;
+                self.finish_turn(Vec::new());
+            } else {
+                stride = SECOND;
+            }
+        }
+    }
+
+    fn run_until(&mut self, end: u64) {
+        let mut turns_at_once = 0;
+        loop {
+            let event_at = self.events.keys().next().map_or(u64::MAX, |(at, _)| *at);
+            let at = event_at.min(self.rig.wake_at());
+            if at > end {
+                return self.rig.now = self.rig.now.max(end);
+            }
+            turns_at_once = if at > self.rig.now {
+                0
+            } else {
+                turns_at_once + 1
+            };
+            assert!(turns_at_once < MOST_TURNS_AT_ONCE, "the batcher spins");
+            self.rig.now = at;
+            let event = (at == event_at).then(|| self.events.pop_first().unwrap().1);
+            match event {
+                Some(Event::Arrival(dispatch, leg)) => {
+                    let outcome = self.arrive(&dispatch, leg);
+                    self.later(Event::Reply(dispatch, outcome));
+                }
+                Some(Event::Reply(dispatch, outcome)) => {
+                    let batch = dispatch.call.batch;
+                    self.rig.end_call(dispatch, outcome.clone());
+                    if !self.crashes_before_commit() {
+                        self.traffic.ended(batch, &outcome, at);
+                        self.finish_turn(Vec::new());
+                    }
+                }
+                None => self.finish_turn(Vec::new()),
+            }
+        }
+    }
+
+    fn later(&mut self, event: Event) {
+        self.events_made += 1;
+        let at = self.rig.now + self.vendor.latency();
+        self.events.insert((at, self.events_made), event);
+    }
+
+    fn arrive(&mut self, dispatch: &Dispatch, leg: Leg) -> Outcome {
+        self.traffic.arrived(leg, self.rig.now);
+        let polled = self.plan.tasks[leg.task].polled;
+        self.vendor.answer(&dispatch.call, polled)
+    }
+
+    fn act(&mut self, what: impl FnOnce(&mut Act)) {
+        let mut people = self.people.clone();
+        let mut act = Act {
+            people: &mut people,
+            rig: &mut self.rig,
+            rng: &mut self.rng,
+            facts: Vec::new(),
+        };
+        what(&mut act);
+        let facts = act.facts;
+        if !self.crashes_before_commit() {
+            self.people = people;
+            self.finish_turn(facts);
+        }
+    }
+
+    fn crashes_before_commit(&mut self) -> bool {
+        let crashes = self.rng.f64() < self.crashiness / 2.0;
+        if crashes {
+            self.rig.batcher().advance().unwrap();
+            self.crash();
+        }
+        crashes
+    }
+
+    fn finish_turn(&mut self, facts: Vec<Fact>) {
+        let (calls, now) = (self.rig.turn(), self.rig.now);
+        let eventful = !calls.is_empty() || !facts.is_empty();
+        for fact in facts {
+            match fact {
+                Fact::Accepted(id, entry) => self.ledger.accepted(id, entry, now),
+                Fact::Moved(letter, new) => self.ledger.moved(letter, new, now),
+                Fact::Paused(connection, true) => drop(self.traffic.paused.insert(connection)),
+                Fact::Paused(connection, false) => drop(self.traffic.paused.remove(&connection)),
+                Fact::CancelledExecution(id) => drop(self.ledger.cancelled_executions.insert(id)),
+                Fact::CancelledJob(id) => drop(self.ledger.cancelled_jobs.insert(id)),
+            }
+        }
+        self.ledger.read_feed(&mut self.rig, &self.vendor);
+        for dispatch in calls {
+            let leg = self.traffic.began(&dispatch, now);
+            if dispatch.call.job.is_none() {
+                let list = list_of(&dispatch);
+                self.ledger.uploaded(&dispatch.call, &list, leg.task, now);
+            }
+            self.later(Event::Arrival(dispatch, leg));
+        }
+        if eventful && self.rng.f64() < self.crashiness {
+            self.crash();
+        }
+    }
+
+    /// Calls that are on their way may still arrive. No reply does.
+    fn crash(&mut self) {
+        for event in std::mem::take(&mut self.events).into_values() {
+            if let Event::Arrival(dispatch, leg) = event
+                && self.rng.bool()
+            {
+                self.arrive(&dispatch, leg);
+            }
+        }
+        self.traffic.crashed();
+        let downtime = pick(&mut self.rng, &[0, 100, 2 * SECOND, 10 * SECOND]);
+        self.rig.restart_after(downtime);
+        self.finish_turn(Vec::new());
+    }
+}
