@@ -19,7 +19,8 @@ def test_schemathesis_finds_no_difference(daemon, busy, tmp_path):
     command = [sys.executable, "-m", "schemathesis.cli", "--config-file", config, "run", f"{daemon.url}/openapi.json"]
     report = run(*command, cwd=tmp_path, env=ENV | ids, timeout=1200).stdout
     routes = sum(map(len, daemon.request("GET", "/openapi.json").json()["paths"].values()))
-    assert f"Tested: {routes - 1}\n" in report, report
+    # All but the backup and the description itself.
+    assert f"Tested: {routes - 2}\n" in report, report
 
 
 def test_a_backup_is_answered_as_described(daemon, tmp_path):
