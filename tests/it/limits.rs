@@ -176,3 +176,12 @@ fn a_vendors_endless_reply_leaves_its_records_unknown() {
         ["delivered"]
     );
 }
+
+#[test]
+fn a_request_that_could_never_fit_the_backlog_is_not_told_to_retry() {
+    let (_vendor, daemon) = start("--max-backlog 10");
+
+    daemon
+        .try_submit("add", numbered(0..11))
+        .refused(413, &["--max-backlog"]);
+}
