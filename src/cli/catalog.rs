@@ -135,7 +135,9 @@ pub async fn catalog(Catalog { action, json }: Catalog) -> Outcome {
                 "rate_limits": action.default_windows.iter().map(limit).collect::<Vec<_>>(),
                 "parameters": action.parameters, "tested_against": action.tested_against,
             }));
-            output::json(&json!({"actions": actions.collect::<Vec<_>>()}));
+            output::json(
+                &json!({"platforms": action::platforms(), "actions": actions.collect::<Vec<_>>()}),
+            );
         }
         [action] => describe(action),
         _ => {

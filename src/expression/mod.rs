@@ -1,4 +1,4 @@
-//! The `{{…}}` language of parameters, request envelopes and exit conditions.
+//! The `{{…}}` language of parameters and exit conditions.
 //!
 //! Expressions read raw JSON text and write raw JSON text. A plain path copies bytes, so it keeps
 //! its value's type and digits and builds no tree. Anything else is computed by minijinja, which

@@ -4,11 +4,7 @@ use super::token::{self, Kind, Token};
 use super::{RenderError, Root, Scope, json};
 
 /// The names that a path may start with.
-#[derive(Clone, Copy, Debug)]
-pub enum Roots<'a> {
-    Only(&'a [&'a str]),
-    Any,
-}
+pub type Roots<'a> = &'a [&'a str];
 
 /// One place that an expression reads.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,9 +46,7 @@ impl Path {
         let Some((root, mut rest)) = tokens.split_first().filter(|(root, _)| is_name(root)) else {
             return Ok(None);
         };
-        if let Roots::Only(roots) = roots
-            && !roots.contains(&root.text)
-        {
+        if !roots.contains(&root.text) {
             return Err(format!(
                 "unknown name `{}` in an expression; start a path with `{}`, put text in quotes, \
                  and write a field with spaces or dashes as [\"first-name\"]",

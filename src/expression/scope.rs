@@ -131,23 +131,17 @@ impl<'a> Root<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Scope<'a> {
     roots: &'a [(&'a str, Root<'a>)],
-    bare: &'a [Root<'a>],
 }
 
 impl<'a> Scope<'a> {
     pub fn new(roots: &'a [(&'a str, Root<'a>)]) -> Scope<'a> {
-        Scope { roots, bare: &[] }
-    }
-
-    /// Lets the fields of these objects be read by bare name, where no root has that name.
-    pub fn with_bare(self, bare: &'a [Root<'a>]) -> Scope<'a> {
-        Scope { bare, ..self }
+        Scope { roots }
     }
 
     pub(super) fn root(&self, name: &str) -> Option<Root<'a>> {
-        match self.roots.iter().find(|(root, _)| *root == name) {
-            Some((_, root)) => Some(*root),
-            None => (self.bare.iter()).find_map(|object| object.field(name).map(Root::raw)),
-        }
+        self.roots
+            .iter()
+            .find(|(root, _)| *root == name)
+            .map(|(_, root)| *root)
     }
 }

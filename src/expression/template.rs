@@ -21,18 +21,6 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn compile(
-        value: &serde_json::Value,
-        roots: Roots<'_>,
-    ) -> Result<Template, Vec<CompileError>> {
-        Template::compile_json(&value.to_string(), roots)
-    }
-
-    /// Compiles one string, such as a URL path.
-    pub fn compile_text(text: &str, roots: Roots<'_>) -> Result<Template, Vec<CompileError>> {
-        Template::compile(&text.into(), roots)
-    }
-
     /// Compiles JSON text, whose numbers keep the digits that they are written with.
     pub fn compile_json(raw: &str, roots: Roots<'_>) -> Result<Template, Vec<CompileError>> {
         let raw = raw.trim_ascii();
@@ -82,25 +70,19 @@ impl Template {
         })
     }
 
-    /// Appends the value as [`json::plain_text`]. What an expression gives is appended by `escape`.
-    /// On an error `out` is left as it was.
-    pub fn render_text(
-        &self,
-        scope: &Scope<'_>,
-        out: &mut String,
-        mut escape: impl FnMut(&mut String, &str),
-    ) -> Result<(), RenderError> {
+    /// Appends the value as [`json::plain_text`]. On an error `out` is left as it was.
+    pub fn render_text(&self, scope: &Scope<'_>, out: &mut String) -> Result<(), RenderError> {
         if !self.is_string {
             let mut raw = String::new();
             self.render(scope, &mut raw)?;
-            escape(out, &json::plain_text(&raw));
+            out.push_str(&json::plain_text(&raw));
             return Ok(());
         }
         self.append(out, |piece, out| {
             match piece {
                 Piece::Fixed { text, .. } => out.push_str(text),
                 Piece::Whole(term) | Piece::Embedded(term) => {
-                    escape(out, &json::plain_text(&term.value(scope)?));
+                    out.push_str(&json::plain_text(&term.value(scope)?));
                 }
             }
             Ok(())

@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::limits::{MAX_NESTING, MAX_RECORD_BYTES};
 
-const ROOTS: Roots<'_> = Roots::Only(&["input", "var"]);
+const ROOTS: Roots<'_> = &["input", "var"];
+
+fn compile(value: impl Into<Value>) -> Result<Template, Vec<CompileError>> {
+    Template::compile_json(&value.into().to_string(), ROOTS)
+}
 
 fn with_input<T>(input: &str, use_scope: impl FnOnce(&Scope<'_>) -> T) -> T {
     let mut fields = Fields::default();
@@ -13,7 +17,7 @@ fn with_input<T>(input: &str, use_scope: impl FnOnce(&Scope<'_>) -> T) -> T {
 }
 
 fn render(text: &str, input: &str) -> Result<String, RenderError> {
-    let template = Template::compile_text(text, ROOTS).unwrap();
+    let template = compile(text).unwrap();
     let mut out = String::new();
     let rendered = with_input(input, |scope| template.render(scope, &mut out));
     assert!(rendered.is_ok() || out.is_empty());
@@ -141,7 +145,7 @@ fn only_one_sound_object_is_split() {
 fn every_compile_error_comes_with_its_path() {
     let value = json!({"a": ["ok", "{{inptu.x}}"], "b": "{{input.x | lowr}}", "c": "{{input.x",
         "d": "{{input.x +}}", "e": "{{input.x.lower()}}", "f": "{% if x %}", "g": "{{}}"});
-    let errors = Template::compile(&value, ROOTS).unwrap_err();
+    let errors = compile(value).unwrap_err();
     let paths: Vec<_> = errors.iter().map(|error| error.path.join("/")).collect();
     assert_eq!(paths, ["a/1", "b", "c", "d", "e", "f", "g"]);
     assert!(errors[0].message.contains("`inptu`"));
@@ -149,13 +153,16 @@ fn every_compile_error_comes_with_its_path() {
 }
 
 #[test]
-fn plain_text_escapes_only_what_is_substituted() {
-    let template = Template::compile_text("/lists/{{list}}/{{n}}", Roots::Any).unwrap();
-    let bare = [Root::raw(r#"{"list":"a\/b","n":1.0}"#)];
-    let mut out = String::new();
-    let escape = |out: &mut String, text: &str| out.push_str(&text.replace('/', "%2F"));
-    (template.render_text(&Scope::new(&[]).with_bare(&bare), &mut out, escape)).unwrap();
-    assert_eq!(out, "/lists/a%2Fb/1.0");
+fn plain_text_has_no_quotes_or_escapes() {
+    let (template, mut out) = (
+        compile("{{input.list}}/{{input.n}}").unwrap(),
+        String::new(),
+    );
+    with_input(r#"{"list":"a\/b","n":1.0}"#, |scope| {
+        template.render_text(scope, &mut out)
+    })
+    .unwrap();
+    assert_eq!(out, "a/b/1.0");
 }
 
 #[test]
@@ -165,7 +172,7 @@ fn a_template_says_what_it_reads_and_needs() {
         "{{var.v | default(1)}}",
         "{{input['c d'] | lower}}"
     ]);
-    let reads = Template::compile(&value, ROOTS).unwrap().reads();
+    let reads = compile(value).unwrap().reads();
     let seen: Vec<_> = (reads.iter())
         .map(|read| (&*read.root, read.field.as_deref().unwrap(), read.required))
         .collect();
@@ -254,7 +261,7 @@ proptest! {
         with_input(r#"{"a":[1]}"#, |scope| {
             let _ = Condition::compile(&source, ROOTS).map(|condition| condition.holds(scope));
             let mut out = String::new();
-            if let Ok(template) = Template::compile_text(&format!("{{{{{source}}}}}"), ROOTS)
+            if let Ok(template) = compile(format!("{{{{{source}}}}}"))
                 && template.render(scope, &mut out).is_ok()
             {
                 assert!(serde_json::from_str::<Value>(&out).is_ok());

@@ -161,7 +161,7 @@ fn write_place(task: &Task, scope: &Scope<'_>, place: &mut String) -> Result<(),
     place.push('\n');
     if let Some(group) = &task.group {
         let start = place.len();
-        match group.render_text(scope, place, String::push_str) {
+        match group.render_text(scope, place) {
             Ok(()) if place.len() > start => {}
             Ok(()) => {
                 let read = group.reads().into_iter().next();

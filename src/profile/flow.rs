@@ -9,7 +9,7 @@ use super::drafter::vars_json;
 use super::task::{Definition, fields_read};
 use super::{Task, Vars};
 use crate::action::Action;
-use crate::expression::{Condition, Read, Root, Roots, Scope};
+use crate::expression::{Condition, Read, Root, Scope};
 
 #[derive(Debug)]
 pub struct Flow {
@@ -42,7 +42,7 @@ pub(super) struct Exit {
 
 impl Exit {
     pub fn compile(when: &str, next: Next) -> Result<Exit, String> {
-        let roots = Roots::Only(&["result", "input", "var", "tasks"]);
+        let roots = &["result", "input", "var", "tasks"];
         Ok(Exit {
             when: when.into(),
             condition: Condition::compile(when, roots)?,

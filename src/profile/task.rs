@@ -9,7 +9,7 @@ use crate::action::Action;
 use crate::expression::{CompileError, Read, Roots, Template, json};
 use crate::model::Route;
 
-const ROOTS: Roots<'_> = Roots::Only(&["input", "var", "tasks", "record"]);
+const ROOTS: Roots<'_> = &["input", "var", "tasks", "record"];
 
 /// All that a task is compiled from but its action. A flow's snapshot stores it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
