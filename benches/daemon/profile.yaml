@@ -52,7 +52,7 @@ tasks:
     action_id: five9__configuration_service__add_to_list
     connection_id: five9
     delivery: batched
-    batch_config: {<<: *patient, batch_group_key: list_name, max_batch_size: 50000}
+    batch_config: {<<: *patient, batch_group_key: list_name, max_batch_size: 50000, flush_interval: 5s}
     parameters:
       list_name: "{{input.list}}"
       number1: "{{input.phone}}"

@@ -23,8 +23,9 @@ fn idle(daemon: &Daemon) -> String {
     format!("{:.1}% of a core", cpu.div_duration_f64(took) * 100.0)
 }
 
-fn backlog(options: &Options, groups: usize) -> String {
-    let (mut daemon, pool) = (Daemon::start(options, &[]), Pool::new(groups));
+/// Ten million records, of which `scattered` are spread over 100,000 queues and the rest over 16.
+fn backlog(options: &Options, scattered: usize) -> String {
+    let (mut daemon, pool) = (Daemon::start(options, &[]), Pool::new(16));
     daemon
         .vendor
         .counts
@@ -39,9 +40,11 @@ fn backlog(options: &Options, groups: usize) -> String {
         .store(false, std::sync::atomic::Ordering::Relaxed);
     daemon.run(&["pause"]);
     let (load, mut id) = (
-        Load::bulk(&pool, PATIENT, options.scaled(10_000_000)),
+        Load::bulk(&pool, PATIENT, options.scaled(10_000_000 - scattered)),
         String::new(),
     );
+    let (thin_pool, scattered) = (Pool::new(100_000), options.scaled(scattered));
+    let records = load.records + scattered;
     let note_id = |reply: &[u8]| {
         id = String::from_utf8_lossy(&reply[..64])
             .split('"')
@@ -49,7 +52,10 @@ fn backlog(options: &Options, groups: usize) -> String {
             .unwrap_or_default()
             .to_owned()
     };
-    let (filling, _) = daemon.time(|| drop(load.run_watching(daemon.port, |_| {}, note_id)));
+    let (filling, _) = daemon.time(|| {
+        Load::bulk(&thin_pool, PATIENT, scattered).run(daemon.port);
+        load.run_watching(daemon.port, |_| {}, note_id);
+    });
     let restarted = restart(&mut daemon);
     let commands = [&["pending"][..], &["show", &id], &["failed"], &["status"]]
         .map(|command| format!("`{}` {} ms", command[0], daemon.run(command).as_millis()));
@@ -57,12 +63,12 @@ fn backlog(options: &Options, groups: usize) -> String {
     let (draining, cpu) = daemon.time(|| {
         daemon.run(&["flush"]);
         daemon.run(&["resume"]);
-        daemon.vendor.wait_for(load.records);
+        daemon.vendor.wait_for(records);
     });
     let (filled, drained, cpu) = (
-        per_second(load.records, filling),
-        per_second(load.records, draining),
-        cpu.as_secs_f64() * 1e6 / load.records as f64,
+        per_second(records, filling),
+        per_second(records, draining),
+        cpu.as_secs_f64() * 1e6 / records as f64,
     );
     format!(
         "Filled at {filled}/s in {restarted}. {}. Idle at {idle}. Drained at {drained}/s and {cpu:.1} µs, in {} MB",
@@ -118,11 +124,12 @@ type Trial = fn(&Options) -> String;
 pub fn run(options: &Options) {
     let trials: [(&str, Trial); 5] = [
         ("10 million waiting records in 16 queues", |options| {
-            backlog(options, 16)
+            backlog(options, 0)
         }),
-        ("10 million waiting records in 100,000 queues", |options| {
-            backlog(options, 100_000)
-        }),
+        (
+            "The same, with 1 million of them spread over 100,000 queues",
+            |options| backlog(options, 1_000_000),
+        ),
         ("5 million idempotency keys", keys),
         ("10,000 callers waiting on open sockets", waiters),
         ("An empty, idle daemon", |options| {

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::http;
 
-const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Counts {

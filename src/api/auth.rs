@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
@@ -30,9 +30,8 @@ pub fn new_token() -> std::io::Result<String> {
 }
 
 impl Tokens {
-    fn audience(&self, parts: &Parts) -> ApiResult<Audience> {
-        let given = parts
-            .headers
+    pub(super) fn audience(&self, headers: &HeaderMap) -> ApiResult<Audience> {
+        let given = headers
             .get(header::AUTHORIZATION)
             .and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
         let given = given
@@ -66,7 +65,7 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Caller> {
-        app.tokens.audience(parts).map(Caller)
+        app.tokens.audience(&parts.headers).map(Caller)
     }
 }
 
@@ -81,7 +80,7 @@ impl FromRequestParts<Arc<App>> for Admin {
                 "the submit token may only submit and read results; use the admin token",
             )
         };
-        (app.tokens.audience(parts)? == Audience::Admin)
+        (app.tokens.audience(&parts.headers)? == Audience::Admin)
             .then_some(Admin)
             .ok_or_else(forbidden)
     }

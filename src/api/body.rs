@@ -117,19 +117,12 @@ pub async fn whole(
                 None => share = Some(more),
             }
         }
-        parts.push(part);
-        if upload.body.is_end_stream() {
-            break;
+        if upload.body.is_end_stream() && parts.is_empty() {
+            return Ok((part, share));
         }
+        parts.push(part);
     }
-    Ok((
-        if parts.len() == 1 {
-            parts.swap_remove(0)
-        } else {
-            parts.concat().into()
-        },
-        share,
-    ))
+    Ok((parts.concat().into(), share))
 }
 
 /// For routes whose parameters are in the query: a scope in the body would silently mean "all".

@@ -16,10 +16,16 @@ pub mod results;
 mod server;
 mod submit;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::body::Body;
+use axum::http::{Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 use tokio::sync::Semaphore;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -41,7 +47,25 @@ pub struct App {
     description: bytes::Bytes,
 }
 
-pub fn router(daemon: Arc<Daemon>, tokens: Tokens) -> Router {
+#[derive(Clone)]
+pub struct Routes {
+    app: Arc<App>,
+    router: TowerToHyperService<Router>,
+}
+
+impl Routes {
+    /// Submissions skip the router, whose boxes and clones would be a fifth of their cost.
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        if submit::task_in_path(request.method(), request.uri()).is_some() {
+            return Ok(submit::unrouted(&self.app, request.map(Body::new))
+                .await
+                .into_response());
+        }
+        self.router.call(request).await
+    }
+}
+
+pub fn routes(daemon: Arc<Daemon>, tokens: Tokens) -> Routes {
     let (router, description) = OpenApiRouter::with_openapi(openapi::Description::openapi())
         .routes(routes!(submit::submit_records))
         .routes(routes!(submit::preview))
@@ -77,7 +101,13 @@ pub fn router(daemon: Arc<Daemon>, tokens: Tokens) -> Router {
     let description = serde_json::to_vec(&openapi::complete(description))
         .unwrap_or_default()
         .into();
-    router
+    let app = Arc::new(App {
+        daemon,
+        tokens,
+        bodies: Semaphore::new(MAX_BODIES_BYTES),
+        description,
+    });
+    let router = router
         .merge(dashboard::router())
         .fallback(async || {
             ApiError::new(
@@ -93,10 +123,9 @@ pub fn router(daemon: Arc<Daemon>, tokens: Tokens) -> Router {
                 "this route takes another method; see the Allow header",
             )
         })
-        .with_state(Arc::new(App {
-            daemon,
-            tokens,
-            bodies: Semaphore::new(MAX_BODIES_BYTES),
-            description,
-        }))
+        .with_state(Arc::clone(&app));
+    Routes {
+        app,
+        router: TowerToHyperService::new(router),
+    }
 }

@@ -36,10 +36,8 @@ fn bad_query(cause: impl Display) -> ApiError {
     ApiError::malformed("bad_query", cause)
 }
 
-fn pairs(parts: &Parts) -> impl Iterator<Item = &str> {
-    parts
-        .uri
-        .query()
+fn pairs(uri: &Uri) -> impl Iterator<Item = &str> {
+    uri.query()
         .unwrap_or_default()
         .split('&')
         .filter(|pair| !pair.is_empty())
@@ -72,7 +70,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        parse(&pairs(parts).collect::<Vec<_>>()).map(Params)
+        parse(&pairs(&parts.uri).collect::<Vec<_>>()).map(Params)
     }
 }
 
@@ -80,7 +78,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Scoped<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        let mut rest = pairs(parts).collect();
+        let mut rest = pairs(&parts.uri).collect();
         Ok(Scoped(take(&mut rest, SCOPE)?, parse(&rest)?))
     }
 }
@@ -89,7 +87,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Filtered<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        let mut rest = pairs(parts).collect();
+        let mut rest = pairs(&parts.uri).collect();
         Ok(Filtered(
             take(&mut rest, SCOPE)?,
             take(&mut rest, NARROWING)?,
@@ -102,8 +100,14 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for WithVars<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        WithVars::of(&parts.uri)
+    }
+}
+
+impl<T: DeserializeOwned> WithVars<T> {
+    pub fn of(uri: &Uri) -> ApiResult<Self> {
         let (mut vars, mut rest) = (Vec::new(), Vec::new());
-        for pair in pairs(parts) {
+        for pair in pairs(uri) {
             let Some(var) = pair.strip_prefix("var.") else {
                 rest.push(pair);
                 continue;

@@ -4,10 +4,9 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -15,6 +14,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::Routes;
 use crate::limits::MAX_SILENCE;
 
 /// A request's line and headers, and the most that is read from a socket at once.
@@ -31,7 +31,7 @@ impl Server {
     pub async fn accept(
         self,
         listener: TcpListener,
-        router: Router,
+        routes: Routes,
         tls: Option<TlsAcceptor>,
         max_connections: usize,
     ) {
@@ -55,17 +55,17 @@ impl Server {
             let _ = socket.set_nodelay(true);
             #[cfg(target_os = "linux")]
             let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(MAX_SILENCE));
-            let (router, tls, closing) = (router.clone(), tls.clone(), self.closing.child_token());
+            let (routes, tls, closing) = (routes.clone(), tls.clone(), self.closing.child_token());
             self.connections.spawn(async move {
                 match tls {
-                    None => converse(socket, router, closing).await,
+                    None => converse(socket, routes, closing).await,
                     Some(tls) => {
                         // Boxed, so that plain connections do not carry the size of a TLS session.
                         Box::pin(async {
                             if let Ok(Ok(socket)) =
                                 tokio::time::timeout(MAX_SILENCE, tls.accept(socket)).await
                             {
-                                converse(socket, router, closing).await;
+                                converse(socket, routes, closing).await;
                             }
                         })
                         .await;
@@ -86,7 +86,7 @@ impl Server {
 
 async fn converse(
     socket: impl AsyncRead + AsyncWrite + Unpin,
-    router: Router,
+    routes: Routes,
     closing: CancellationToken,
 ) {
     let mut builder = http1::Builder::new();
@@ -95,9 +95,10 @@ async fn converse(
         .header_read_timeout(MAX_SILENCE)
         .max_buf_size(BUFFER_BYTES)
         .writev(false);
-    let mut connection = std::pin::pin!(
-        builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
-    );
+    let mut connection = std::pin::pin!(builder.serve_connection(
+        TokioIo::new(socket),
+        service_fn(|request| routes.answer(request))
+    ));
     if closing
         .run_until_cancelled(connection.as_mut())
         .await

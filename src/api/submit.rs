@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::Response;
 use serde::Deserialize;
 use tokio::sync::SemaphorePermit;
@@ -18,9 +18,8 @@ use super::openapi::{Input, Inputs, KeyHeader, Many, Vars};
 use super::params::{self, Nothing, Segment, WithVars};
 use super::{App, body, executions};
 use crate::batcher::views::{ExecutionResult, RecordResult};
-use crate::batcher::{Found, Preparer, Refusal, Submission, Target};
+use crate::batcher::{Audience, Found, Preparer, Refusal, Submission, Target};
 use crate::daemon;
-use crate::model::ExecutionId;
 use crate::store::{Accepted, IdempotencyKey};
 
 /// Resolving a longer body would keep the other requests of its thread waiting.
@@ -161,7 +160,39 @@ pub async fn submit_records(
     request: Request,
 ) -> ApiResult<Response> {
     let target = Target::find(&app.daemon.live().profile, "task", &task)?;
-    let (form, submission, share) = receive(&app, target, vars, &query, request).await?;
+    submit(&app, audience, target, vars, query, request).await
+}
+
+/// The task of a submission whose path needs no decoding.
+pub(super) fn task_in_path<'a>(method: &Method, uri: &'a Uri) -> Option<&'a str> {
+    let task = uri
+        .path()
+        .strip_prefix("/v1/tasks/")?
+        .strip_suffix("/records")?;
+    (method == Method::POST
+        && !task.is_empty()
+        && !task.bytes().any(|byte| matches!(byte, b'/' | b'%')))
+    .then_some(task)
+}
+
+/// [`submit_records`] for a request that [`task_in_path`] has recognised.
+pub(super) async fn unrouted(app: &App, request: Request) -> ApiResult<Response> {
+    let audience = app.tokens.audience(request.headers())?;
+    let WithVars(vars, query) = WithVars::of(request.uri())?;
+    let task = task_in_path(request.method(), request.uri()).unwrap_or_default();
+    let target = Target::find(&app.daemon.live().profile, "task", task)?;
+    submit(app, audience, target, vars, query, request).await
+}
+
+async fn submit(
+    app: &App,
+    audience: Audience,
+    target: Target,
+    vars: Vec<(String, String)>,
+    query: SubmitQuery,
+    request: Request,
+) -> ApiResult<Response> {
+    let (form, submission, share) = receive(app, target, vars, &query, request).await?;
     let (waiter, waiting) = app.daemon.waiter(query.wait);
     let (ids, mut found) = app
         .daemon
@@ -213,10 +244,10 @@ pub async fn start_executions(
     let executions = app
         .daemon
         .ask(move |batcher| {
-            let Accepted::Executions { first, count } = batcher.submit(submission)? else {
+            let Accepted::Executions(ids) = batcher.submit(submission)? else {
                 return Err(Refusal::key_reused().into());
             };
-            batcher.executions((first.0..).take(count as usize).map(ExecutionId), waiter)
+            batcher.executions(ids.into_iter(), waiter)
         })
         .await?;
     drop(share);

@@ -12,7 +12,9 @@ use crate::store::StoreError;
 
 /// A look-up reads a whole run, so runs are kept short.
 const RUN_RECORDS: usize = 1024;
-const RUN_BYTES: usize = 256 << 10;
+const RUN_BYTES: usize = 8 << 10;
+/// Its dead letters are stored apart from it, so they count for less.
+const LETTER_DISCOUNT: usize = 32;
 
 pub(super) struct Closing<'a> {
     pub records: &'a Records,
@@ -54,7 +56,7 @@ impl Filling {
                 let index = self.run.failures.len() as u32 - 1;
                 if !failure.retrying {
                     let object = records.object(record).to_owned();
-                    self.bytes += object.len();
+                    self.bytes += object.len() / LETTER_DISCOUNT;
                     self.letters.push(Letter {
                         id: records.id(record),
                         task,

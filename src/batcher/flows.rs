@@ -51,21 +51,29 @@ impl Batcher {
     ) -> Accepted {
         let (number, name) = (self.flow_number(flow), self.store.intern(&flow.id));
         let task = TaskNo(self.store.intern(&flow.steps[0].task.id));
-        let first = self.store.next_execution();
-        let mut parked = inputs.into_iter().zip(first.0..).map(|(input, id)| Parked {
-            execution: ExecutionId(id),
+        // Those of one queue move on together, so numbering them together keeps them on few pages.
+        let mut by_queue: Vec<usize> = (0..queues.len()).collect();
+        by_queue.sort_by_key(|index| queues[*index]);
+        let mut ids = vec![ExecutionId::default(); queues.len()];
+        by_queue
+            .iter()
+            .zip(self.store.next_execution().0..)
+            .for_each(|(index, id)| ids[*index] = ExecutionId(id));
+        let mut parked = inputs.into_iter().zip(&ids).map(|(input, id)| Parked {
+            execution: *id,
             flow: number,
             step: 0,
             input,
             vars: vars.to_vec(),
             tasks: "{}".into(),
         });
-        for record in self.enqueue(task, queues, drafts, || {
+        let records = self.enqueue(task, queues, drafts, || {
             parked
                 .next()
                 .map(Box::new)
                 .map_or(Origin::Caller, Origin::Step)
-        }) {
+        });
+        for index in by_queue {
             self.store.add_execution(Execution {
                 name,
                 flow: number,
@@ -74,13 +82,10 @@ impl Batcher {
                 cancelled: false,
                 started_at: self.now,
                 finished_at: None,
-                steps: vec![(task, Submitted::Record(record))],
+                steps: vec![(task, Submitted::Record(records[index]))],
             });
         }
-        Accepted::Executions {
-            first,
-            count: queues.len() as u32,
-        }
+        Accepted::Executions(ids)
     }
 
     /// Takes the executions that waited for a run's records to their next step or their end.

@@ -8,8 +8,8 @@ use super::views::JobView;
 use super::{Batcher, Error, Found, Refusal, RefusalKind, Subject, Submission};
 use crate::limits::MAX_JOBS;
 use crate::model::{
-    Became, ErrorCode, Execution, ExecutionId, ExecutionStatus, Job, JobId, JobRow, JobStep,
-    RecordId, Run, Status, Submitted, Tally, Trigger, word,
+    Became, ErrorCode, Execution, ExecutionStatus, Job, JobId, JobRow, JobStep, RecordId, Run,
+    Status, Submitted, Tally, Trigger, word,
 };
 use crate::store::{Accepted, StoreError};
 
@@ -132,10 +132,7 @@ impl Batcher {
         }
         let started: Vec<Became> = match self.accept(page.submission, Some(id))? {
             Accepted::Records(ids) => ids.into_iter().map(Became::Record).collect(),
-            Accepted::Executions { first, count } => (first.0..)
-                .take(count as usize)
-                .map(|id| Became::Execution(ExecutionId(id)))
-                .collect(),
+            Accepted::Executions(ids) => ids.into_iter().map(Became::Execution).collect(),
         };
         if let Some(job) = self.store.job_mut(id) {
             job.count_in(0, started.len() as u64);

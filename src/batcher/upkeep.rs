@@ -8,13 +8,15 @@ use bytesize::ByteSize;
 
 use super::{Batcher, Refusal, RefusalKind};
 use crate::model::Timestamp;
-use crate::store::{Store, StoreError};
+use crate::store::{Store, StoreError, Usage};
 
 const CHORES_EVERY: Duration = Duration::from_millis(250);
 /// sled's file is at best about this many times its live bytes, so a compaction needs that free.
 const FILE_PER_LIVE_BYTE: u64 = 2;
 /// Growth of the file that is not worth a compaction.
 const SLACK_BYTES: u64 = 128 << 20;
+/// A fall in live bytes from one round of chores to the next.
+const DRAINING_BYTES: u64 = 1 << 20;
 /// Deleted values linger in sled's file, so it is also rewritten on a schedule: every quarter of
 /// the shorter retention, within these bounds.
 const SCRUB_EVERY: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(6 * 3600));
@@ -40,6 +42,7 @@ pub(super) struct Upkeep {
     clean_at: u64,
     /// The file's size after the last compaction, beyond what its live bytes explain.
     overhead: u64,
+    last_usage: Usage,
 }
 
 impl Upkeep {
@@ -156,14 +159,18 @@ impl Batcher {
         Ok(())
     }
 
-    fn wants_compaction(&self) -> Result<bool, StoreError> {
-        let (upkeep, usage, retention) =
-            (&self.upkeep, self.store.usage()?, self.settings.retention);
+    fn wants_compaction(&mut self) -> Result<bool, StoreError> {
+        let usage = self.store.usage()?;
+        let last = std::mem::replace(&mut self.upkeep.last_usage, usage);
+        let (upkeep, retention) = (&self.upkeep, self.settings.retention);
         let copy_bytes = usage.live_bytes * FILE_PER_LIVE_BYTE + upkeep.overhead;
         let idle = !self.store.is_copying()
             && upkeep.requests.is_empty()
             && upkeep.copy_not_before <= self.now;
-        let bloated = usage.file_bytes > copy_bytes + SLACK_BYTES;
+        // Copying a backlog that is draining fast would copy what is about to be deleted.
+        let draining = usage.live_bytes + DRAINING_BYTES < last.live_bytes
+            && usage.file_bytes <= last.file_bytes;
+        let bloated = usage.file_bytes > copy_bytes + SLACK_BYTES && !draining;
         let scrub_every =
             (retention.results.min(retention.letters) / 4).clamp(SCRUB_EVERY.0, SCRUB_EVERY.1);
         let scrub_at = (self.store.state.compacted_at + scrub_every).max(upkeep.scrub_not_before);

@@ -218,7 +218,7 @@ impl Reach {
             &token,
             Vec::new(),
         )?;
-        let router = api::router(
+        let routes = api::routes(
             Arc::clone(&daemon),
             Tokens {
                 admin: vec![token.into()],
@@ -228,7 +228,7 @@ impl Reach {
         tokio::spawn(
             server
                 .clone()
-                .accept(listener, router, None, COMMAND_CONNECTIONS),
+                .accept(listener, routes, None, COMMAND_CONNECTIONS),
         );
         Ok(Line {
             client,

@@ -280,7 +280,7 @@ pub async fn run(serve: Serve) -> Outcome {
     directory
         .replace(CONTACT_FILE, &serde_json::to_string(&contact)?)
         .map_err(StoreError::from)?;
-    let router = api::router(
+    let routes = api::routes(
         Arc::clone(&daemon),
         Tokens {
             admin: vec![admin.into(), contact.token.into()],
@@ -292,12 +292,12 @@ pub async fn run(serve: Serve) -> Outcome {
     accepting.spawn(
         server
             .clone()
-            .accept(listener, router.clone(), tls, serve.connection_limit()),
+            .accept(listener, routes.clone(), tls, serve.connection_limit()),
     );
     accepting.spawn(
         server
             .clone()
-            .accept(command_listener, router, None, COMMAND_CONNECTIONS),
+            .accept(command_listener, routes, None, COMMAND_CONNECTIONS),
     );
     tracing::info!(url = contact.url, data_dir = %directory.path().display(), version = env!("CARGO_PKG_VERSION"), "listening");
     let _ = sd_notify::notify(&[NotifyState::Ready]);

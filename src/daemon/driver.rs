@@ -15,6 +15,10 @@ use crate::store::StoreError;
 
 /// Gathering stops after this long, so that a flood cannot keep a commit from happening.
 const LONGEST_GATHERING: Duration = Duration::from_millis(20);
+/// A commit costs as much CPU as dozens of requests. So after a turn with this many callers, the
+/// next one begins no sooner than this after it began. A lone caller never waits.
+const CROWD: usize = 32;
+const CROWDED_TURN: Duration = Duration::from_micros(1500);
 
 /// Runs on the batcher, and returns what to do once the turn is synced.
 pub(super) type Operation = Box<dyn FnOnce(&mut Batcher) -> Result<Reply, StoreError> + Send>;
@@ -75,6 +79,7 @@ impl Driver {
             if effects.synced {
                 self.daemon.metrics.observe_sync(syncing.elapsed());
             }
+            let crowded = replies.len() >= CROWD;
             replies.drain(..).for_each(|reply| reply());
             effects
                 .calls
@@ -88,6 +93,9 @@ impl Driver {
                 return Ok(());
             }
             self.batcher.continue_copy()?;
+            if crowded {
+                std::thread::sleep(CROWDED_TURN.saturating_sub(began.elapsed()));
+            }
             let sleep = self
                 .batcher
                 .wake_at()

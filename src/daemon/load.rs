@@ -1,6 +1,6 @@
 //! Turns a spooled file into a job. It is read twice: to check all of it, and then to store it.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,14 @@ use crate::store::Directory;
 /// One commit stores this many rows or bytes.
 const PAGE_ROWS: usize = 4096;
 const PAGE_BYTES: usize = 2 << 20;
+const SLAB_BYTES: usize = 64 << 10;
+
+/// Rows on their way from the reading thread: their inputs, and each one's line, end and problem.
+#[derive(Default)]
+struct Slab {
+    text: String,
+    rows: Vec<(u64, usize, Option<String>)>,
+}
 
 pub struct Load {
     pub target: Target,
@@ -81,9 +89,42 @@ impl Load {
         fingerprint
     }
 
+    /// Reads the file on a thread of its own, while `each` resolves the rows on this one.
     fn read(&self, each: &mut dyn FnMut(Row<'_>) -> bool) -> Result<Layout, Error> {
-        import::read(&self.file, &self.options, &self.target.input_fields(), each)
-            .map_err(|error| refuse("unreadable_file", error))
+        let (sender, slabs) = mpsc::sync_channel::<Slab>(4);
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(move || {
+                let mut slab = Slab::default();
+                let layout = import::read(
+                    &self.file,
+                    &self.options,
+                    &self.target.input_fields(),
+                    &mut |row| {
+                        slab.text.push_str(row.input);
+                        slab.rows.push((row.line, slab.text.len(), row.problem));
+                        slab.text.len() < SLAB_BYTES
+                            || sender.send(std::mem::take(&mut slab)).is_ok()
+                    },
+                );
+                // If nothing listens any more, `each` has asked to stop.
+                let _ = sender.send(slab);
+                layout
+            });
+            slabs.into_iter().all(|Slab { text, rows }| {
+                let mut start = 0;
+                rows.into_iter().all(|(line, end, problem)| {
+                    each(Row {
+                        line,
+                        input: &text[std::mem::replace(&mut start, end)..end],
+                        problem,
+                    })
+                })
+            });
+            let read = reader
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            read.map_err(|error| refuse("unreadable_file", error))
+        })
     }
 
     fn check(&self, max_queues: usize) -> Result<(Planner, Layout), Error> {

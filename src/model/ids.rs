@@ -104,7 +104,7 @@ pub struct TaskNo(pub u32);
 
 /// The store's table of names: task ids and copies of flows, by number.
 #[derive(Clone, Debug, Default)]
-pub struct Names(pub Arc<Vec<Arc<str>>>);
+pub struct Names(pub Arc<[Arc<str>]>);
 
 impl Names {
     pub fn get(&self, number: u32) -> &str {

@@ -22,6 +22,7 @@ const CHUNK_BYTES: usize = PART_BYTES - 32;
 /// The journal bounds the memory of all tails together, and the work of a restart.
 const JOURNAL_BYTES: usize = 32 << 20;
 const JOURNAL_ENTRIES: usize = 20_000;
+const RECENT_CHUNKS: usize = 32;
 const LENGTH_BYTES: usize = 4;
 
 #[derive(Default)]
@@ -35,8 +36,8 @@ pub(super) struct Backlog {
     /// The number and size of each entry.
     journal: VecDeque<(u64, usize)>,
     journal_bytes: usize,
-    /// The chunk read last: the next read nearly always starts in it.
-    recent: Option<(Key, Span)>,
+    /// The chunks read last, newest first: a queue's next read nearly always starts in one.
+    recent: VecDeque<(Key, Span)>,
     scratch: Vec<u8>,
 }
 
@@ -80,7 +81,17 @@ impl Shelf {
         if self.count == 0 {
             self.tail.first = position;
         }
-        self.tail.bytes.extend_from_slice(entry);
+        // Doubling would overshoot a chunk by half, in every queue.
+        let bytes = &mut self.tail.bytes;
+        if bytes.capacity() - bytes.len() < entry.len() {
+            bytes.reserve_exact(
+                bytes
+                    .len()
+                    .min(CHUNK_BYTES.saturating_sub(bytes.len()))
+                    .max(entry.len()),
+            );
+        }
+        bytes.extend_from_slice(entry);
         self.count += 1;
         self.last_arrival = arrival;
     }
@@ -266,22 +277,24 @@ impl Backlog {
         }
         let holds =
             |(key, span): &(Key, Span)| key.0 == id.0 && (span.first..=key.1).contains(&position);
-        if !self.recent.as_ref().is_some_and(holds) {
-            let chunk = disk.entry_from::<(u64, ByteBuf)>(Table::Chunks, Key(id.0, position, 0))?;
-            self.recent = chunk.map(|(key, (first, bytes))| {
-                (
-                    key,
-                    Span {
-                        first,
-                        bytes: bytes.into_vec(),
-                    },
-                )
-            });
+        if !self.recent.iter().any(holds)
+            && let Some((key, (first, bytes))) =
+                disk.entry_from::<(u64, ByteBuf)>(Table::Chunks, Key(id.0, position, 0))?
+        {
+            self.recent.retain(|(earlier, _)| earlier.0 != key.0);
+            self.recent.truncate(RECENT_CHUNKS - 1);
+            self.recent.push_front((
+                key,
+                Span {
+                    first,
+                    bytes: bytes.into_vec(),
+                },
+            ));
         }
         Ok(self
             .recent
-            .as_ref()
-            .filter(|recent| holds(recent))
+            .iter()
+            .find(|recent| holds(recent))
             .map(|(_, span)| span))
     }
 

@@ -40,9 +40,10 @@ fn checksum(key: &[u8], rest: &[u8]) -> [u8; 4] {
 /// The checksum covers the key too, so a value under the wrong key is noticed.
 pub(super) fn seal(key: &[u8], further_parts: u32, part: &[u8]) -> Vec<u8> {
     let compress = part.len() >= COMPRESS_FROM;
-    let mut sealed = vec![0; HEAD_BYTES];
-    sealed[4..8].copy_from_slice(&further_parts.to_le_bytes());
-    sealed[8] = u8::from(compress);
+    let mut sealed = Vec::with_capacity(HEAD_BYTES + part.len());
+    sealed.extend([0; 4]);
+    sealed.extend(further_parts.to_le_bytes());
+    sealed.push(u8::from(compress));
     if compress {
         sealed.extend_from_slice(&lz4_flex::block::compress_prepend_size(part));
     } else {

@@ -13,6 +13,7 @@ use super::disk::Table;
 /// Large enough that a leaf of our values never becomes a blob file. Fixed when a store is made.
 const SEGMENT_BYTES: usize = 8 << 20;
 const CACHE_BYTES: u64 = 16 << 20;
+const BYTES_PER_ACCESS: usize = 2048;
 /// sled's background thread is its space reclaimer; durability does not depend on it.
 const RECLAIM_EVERY_MS: u64 = 25;
 /// sled's own threads hold its file lock for a moment after a handle is dropped.
@@ -83,6 +84,16 @@ impl Database {
 
     pub fn tree(&self, table: Table) -> &sled::Tree {
         &self.trees[table as usize]
+    }
+
+    /// Call it for each value that is read or written. Each of the 256 shards of sled's cache
+    /// evicts only after 64 accesses, however large its pages are, so with chunks the cache would
+    /// grow to many times its capacity. Looking again, in step with the size, prevents that.
+    pub fn weigh(&self, table: Table, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
+        for _ in 0..value.len() / BYTES_PER_ACCESS {
+            self.tree(table).contains_key(key)?;
+        }
+        Ok(())
     }
 
     /// On Linux sled's `flush` only starts the write-out; the `fdatasync` is what makes it last.

@@ -194,6 +194,7 @@ impl Disk {
         };
         let damaged =
             || StoreError::Damaged(format!("a value in `{}` fails its checksum", table.name()));
+        self.database.weigh(table, &key, &first)?;
         let mut bytes = codec::unseal(&key, &first).ok_or_else(damaged)?;
         for part in 1..=codec::further_parts(&first) {
             let key = part_key(table, &key, part);
@@ -202,6 +203,7 @@ impl Disk {
                 .tree(Table::Parts)
                 .get(&key)?
                 .ok_or_else(damaged)?;
+            self.database.weigh(Table::Parts, &key, &sealed)?;
             bytes.extend(codec::unseal(&key, &sealed).ok_or_else(damaged)?);
         }
         Ok(Some(bytes))
@@ -321,6 +323,10 @@ impl Disk {
             .map_err(|(TransactionError::Abort(error) | TransactionError::Storage(error))| error)?;
         self.database.sync()?;
         self.directory.acknowledge(self.commits)?;
+        for (table, key, value) in &writes {
+            self.database
+                .weigh(*table, key, value.as_deref().unwrap_or_default())?;
+        }
         self.live_bytes = live_bytes;
         self.last_written = writes
             .iter()

@@ -20,7 +20,7 @@ pub struct IdempotencyKey {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Accepted {
     Records(Vec<RecordId>),
-    Executions { first: ExecutionId, count: u32 },
+    Executions(Vec<ExecutionId>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -32,15 +32,14 @@ impl Mirror {
         key: sled::IVec,
         value: Option<sled::IVec>,
     ) -> Result<(), StoreError> {
-        let tree = self
-            .database
-            .as_ref()
-            .expect("kept until the copy ends")
-            .tree(table);
+        let copy = self.database.as_ref().expect("kept until the copy ends");
         match value {
-            Some(value) => tree.insert(key, value)?,
-            None => tree.remove(key)?,
-        };
+            Some(value) => {
+                copy.tree(table).insert(&key, &value)?;
+                copy.weigh(table, &key, &value)?;
+            }
+            None => drop(copy.tree(table).remove(key)?),
+        }
         Ok(())
     }
 
@@ -70,6 +69,7 @@ impl Mirror {
                         table.name()
                     )));
                 }
+                from.weigh(table, &key, &value)?;
                 budget = budget.saturating_sub(value.len() as u64 + KEY_COST);
                 self.write(table, key.clone(), Some(value))?;
                 self.copied = Some(key);

@@ -108,7 +108,7 @@ pub struct Controls {
     pub throttles: BTreeMap<String, Throttles>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     pub live_bytes: u64,
     pub file_bytes: u64,
@@ -157,7 +157,7 @@ impl Store {
             jobs,
             changed_jobs: BTreeSet::new(),
             name_numbers: names.iter().cloned().zip(0..).collect(),
-            names: Names(Arc::new(names)),
+            names: Names(names.into()),
             calls_in_commit: 0,
             counters: disk.get(Table::Meta, COUNTERS)?.ok_or_else(no_counters)?,
             state: disk.get(Table::Meta, STATE)?.unwrap_or_default(),
@@ -189,7 +189,7 @@ impl Store {
         self.number_of(name).unwrap_or_else(|| {
             let (number, name) = (self.names.0.len() as u32, Arc::<str>::from(name));
             self.disk.put(Table::Names, Key::one(number.into()), &*name);
-            Arc::make_mut(&mut self.names.0).push(Arc::clone(&name));
+            self.names.0 = self.names.0.iter().chain([&name]).cloned().collect();
             self.name_numbers.insert(name, number);
             number
         })

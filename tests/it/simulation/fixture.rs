@@ -65,9 +65,10 @@ fn write_the_fixture() {
     let done = finish("delivered", Outcome::All(output));
     let dead = finish("dead", fault(FaultClass::Refused));
     let retried = finish("retried", Outcome::All(refusal));
-    let Accepted::Executions { first, .. } = rig.accept("both", &inputs("flow", 1), None) else {
+    let Accepted::Executions(started) = rig.accept("both", &inputs("flow", 1), None) else {
         panic!("a flow makes executions");
     };
+    let first = started[0];
     let in_flight = rig.submit("add", &inputs("in flight", 1))[0];
     rig.now = 40 * SECOND;
     for call in rig.turn() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use batchd::batcher::views::Moved;
 use batchd::batcher::{LetterFilter, LetterMove, Scope};
-use batchd::model::{ExecutionId, JobId, RecordId};
+use batchd::model::{ExecutionId, JobId, RecordId, Submitted};
 use batchd::store::Accepted;
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -109,8 +109,8 @@ impl Act<'_> {
     fn note(&mut self, request: &Request, accepted: Accepted, job: Option<JobId>) {
         let records: Vec<_> = match accepted {
             Accepted::Records(ids) => ids.into_iter().map(|id| (id, None)).collect(),
-            Accepted::Executions { first, count } => (first.0..first.0 + u64::from(count))
-                .map(ExecutionId)
+            Accepted::Executions(ids) => ids
+                .into_iter()
                 .map(|id| {
                     self.people.executions.push(id);
                     let record = &self.rig.execution(id)["tasks"]["t0"]["id"];
@@ -173,15 +173,23 @@ impl Act<'_> {
     fn add_rows(&mut self, job: JobId, first: u64, page: &Request) {
         self.rig.add_rows(job, &page.target(), first, &page.inputs);
         let (batcher, count) = (self.rig.batcher(), page.inputs.len());
+        let rows = batcher.job_results(job, first).unwrap();
+        let records = rows.iter().map(|row| row.record.unwrap());
         let accepted = if page.task.is_some() {
-            let rows = batcher.job_results(job, first).unwrap();
-            Accepted::Records(rows.iter().map(|row| row.record.unwrap()).collect())
+            Accepted::Records(records.collect())
         } else {
             let (newest, _) = batcher.list_executions(None, None, None, count).unwrap();
-            Accepted::Executions {
-                first: newest.list[count - 1].0,
-                count: count as u32,
-            }
+            let execution_of = |record| {
+                let waits_for_it =
+                    |steps: &[_]| matches!(steps, [(_, Submitted::Record(own))] if *own == record);
+                newest
+                    .list
+                    .iter()
+                    .find(|(_, it)| waits_for_it(&it.steps))
+                    .unwrap()
+                    .0
+            };
+            Accepted::Executions(records.map(execution_of).collect())
         };
         self.note(page, accepted, Some(job));
     }

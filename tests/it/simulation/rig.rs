@@ -216,7 +216,7 @@ impl Rig {
     pub fn submit(&mut self, task: &str, inputs: &[Value]) -> Vec<RecordId> {
         match self.accept(task, inputs, None) {
             Accepted::Records(ids) => ids,
-            Accepted::Executions { .. } => panic!("`{task}` is a flow"),
+            Accepted::Executions(_) => panic!("`{task}` is a flow"),
         }
     }
 
