@@ -14,7 +14,7 @@ use super::error::{ApiError, ApiResult};
 use super::params::{Nothing, Params, Scoped};
 use super::{App, body};
 use crate::batcher::views::{Affected, DiskView};
-use crate::batcher::{Batcher, Refusal, Scope};
+use crate::batcher::{Batcher, Error, Scope};
 use crate::profile::Faults;
 
 /// The group is left out, as it is a value from records.
@@ -34,7 +34,7 @@ async fn command(
     name: &str,
     scope: Scope,
     body: Body,
-    run: fn(&mut Batcher, &Scope) -> Result<Affected, Refusal>,
+    run: fn(&mut Batcher, &Scope) -> Result<Affected, Error>,
 ) -> ApiResult<Json<Affected>> {
     body::none(body, &app.bodies).await?;
     let (affected, scope) = app

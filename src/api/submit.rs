@@ -269,7 +269,7 @@ pub async fn preview(
     WithVars(vars, _): WithVars<Nothing>,
     request: Request,
 ) -> ApiResult<Json<serde_json::Value>> {
-    let target = Target::find(&app.daemon.live().profile, "task", &task)?;
+    let target = Target::find(&app.daemon.live().profile, "task or flow", &task)?;
     let (bytes, _share) = body::whole(request.into_body(), &app.bodies).await?;
     Ok(Json(daemon::preview(
         &app.daemon.live().profile,

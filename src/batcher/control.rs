@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::views::Affected;
-use super::{Batcher, Refusal};
+use super::{Batcher, Error, Refusal};
 use crate::engine::{Cancel, Queue, Selector};
 use crate::model::{JobId, QueueId, TaskNo, Trigger};
+use crate::store::{QUEUES_PER_COMMIT, StoreError};
 
 /// Which queues a command concerns. With no part given, all of them.
 #[derive(
@@ -81,6 +82,22 @@ impl Batcher {
         self.engine.pauses().iter().map(scope).collect()
     }
 
+    /// Changes queues that are independent of each other. sled holds kilobytes for each key until
+    /// a commit ends, so a great many are changed in several commits.
+    pub(super) fn change_each(
+        &mut self,
+        queues: &[QueueId],
+        change: impl Fn(&mut Queue),
+    ) -> Result<(), StoreError> {
+        for (done, slice) in queues.chunks(QUEUES_PER_COMMIT).enumerate() {
+            if done > 0 {
+                self.store.commit(&mut self.engine, self.now)?;
+            }
+            slice.iter().for_each(|id| change(self.engine.change(*id)));
+        }
+        Ok(())
+    }
+
     fn affected(&self, queues: &[QueueId]) -> Affected {
         let records = queues
             .iter()
@@ -93,19 +110,17 @@ impl Batcher {
         }
     }
 
-    pub fn flush(&mut self, scope: &Scope) -> Result<Affected, Refusal> {
+    pub fn flush(&mut self, scope: &Scope) -> Result<Affected, Error> {
         let selector = self.selector(scope)?;
         let queues = self
             .engine
             .select(|queue| selector.matches(queue) && !queue.waiting.is_empty());
-        queues
-            .iter()
-            .for_each(|id| self.engine.change(*id).flush(Trigger::Manual));
+        self.change_each(&queues, |queue| queue.flush(Trigger::Manual))?;
         Ok(self.affected(&queues))
     }
 
     /// A pause also covers queues that do not exist yet. Resuming lifts every pause within the scope.
-    pub fn set_paused(&mut self, scope: &Scope, paused: bool) -> Result<Affected, Refusal> {
+    pub fn set_paused(&mut self, scope: &Scope, paused: bool) -> Result<Affected, Error> {
         let selector = self.selector(scope)?;
         let mut pauses = self.engine.pauses().to_vec();
         pauses.retain(|pause| {
@@ -135,16 +150,15 @@ impl Batcher {
     }
 
     /// Marks what is pending in the scope as cancelled. The following turns carry it out.
-    pub fn cancel(&mut self, scope: &Scope) -> Result<Vec<QueueId>, Refusal> {
+    pub fn cancel(&mut self, scope: &Scope) -> Result<Vec<QueueId>, Error> {
         let selector = self.selector(scope)?;
         let queues = self.engine.select(|queue| selector.matches(queue));
-        for id in &queues {
-            let queue = self.engine.change(*id);
+        self.change_each(&queues, |queue| {
             queue.cancel(Cancel {
                 positions: 0..queue.next,
                 task: selector.task,
-            });
-        }
+            })
+        })?;
         if let Some(id) = selector.job.filter(|job| {
             selector
                 == Selector {

@@ -171,8 +171,9 @@ impl Batcher {
             return Ok(());
         };
         let stopped = execution.cancelled || job_cancelled;
-        // An execution whose last step had already gone through was not stopped by its cancel.
-        execution.cancelled = stopped && (withdrawn || matches!(next, Next::Step(_)));
+        // Cancelling a record must not set off a fallback step. But an execution whose last step
+        // had already gone through was not stopped by its cancel.
+        execution.cancelled = withdrawn || (stopped && matches!(next, Next::Step(_)));
         execution.status = match next {
             _ if execution.cancelled => ExecutionStatus::Failed,
             Next::Completed => ExecutionStatus::Completed,

@@ -30,9 +30,9 @@ pub struct NewJob {
 pub struct JobPage {
     /// The index of the first.
     pub first: u64,
-    /// Each row's line and input, and why it is refused if it is.
-    pub rows: Vec<(u64, String, Option<String>)>,
-    /// The rows that are not refused.
+    /// Each row's line and input, and what became of it if it is not to be sent.
+    pub rows: Vec<(u64, String, Option<Became>)>,
+    /// The rows that are to be sent.
     pub submission: Submission,
 }
 
@@ -136,17 +136,21 @@ impl Batcher {
         };
         if let Some(job) = self.store.job_mut(id) {
             job.count_in(0, started.len() as u64);
-            job.tally.failed += (page.rows.len() - started.len()) as u64;
+            job.tally.failed += page
+                .rows
+                .iter()
+                .filter(|(.., became)| matches!(became, Some(Became::Refused(_))))
+                .count() as u64;
         }
         let mut started = started.into_iter();
         let rows: Vec<JobRow> = page
             .rows
             .into_iter()
-            .filter_map(|(line, input, refused)| {
+            .filter_map(|(line, input, unsent)| {
                 Some(JobRow {
                     line,
                     input,
-                    became: refused.map(Became::Refused).or_else(|| started.next())?,
+                    became: unsent.or_else(|| started.next())?,
                 })
             })
             .collect();
@@ -276,6 +280,17 @@ impl Batcher {
                 let refused = Submitted::Refused(format!("line {}: {message}", row.line));
                 last = self.step_result(&refused, found)?;
             }
+            Became::Skipped(why) => {
+                let error = Some((ErrorCode::Cancelled, why));
+                return Ok(RowResult {
+                    line: row.line,
+                    gone: false,
+                    input: row.input,
+                    status: "skipped".into(),
+                    error,
+                    record: None,
+                });
+            }
             Became::Execution(id) => execution = self.store.execution(id)?.cloned(),
         }
         let (mut status, mut earlier_steps) = (word(last.status), false);
@@ -286,6 +301,16 @@ impl Batcher {
             last = self.step_result(submitted, found)?;
             if last.status == Status::Delivered {
                 self.explain_end(execution, &mut last, found)?;
+            }
+            // A row that reads `failed` may be loaded again, so it must be one that is safe to send.
+            if execution.status == ExecutionStatus::Failed {
+                for (_, step) in &execution.steps {
+                    if let open @ (Status::Unknown | Status::Pending) =
+                        self.step_result(step, found)?.status
+                    {
+                        status = word(open);
+                    }
+                }
             }
         }
         Ok(RowResult {
@@ -312,7 +337,15 @@ impl Batcher {
                     Some(None) => (Some(id), Status::Delivered, None),
                     Some(Some(failure)) => {
                         let error = (failure.code, failure.reason.message.clone());
-                        (Some(id), failure.status, Some(error))
+                        (
+                            Some(id),
+                            if failure.retrying {
+                                Status::Pending
+                            } else {
+                                failure.status
+                            },
+                            Some(error),
+                        )
                     }
                 }
             }

@@ -23,9 +23,7 @@ impl Batcher {
         self.adopt(profile)?;
         self.end_backoff();
         let waiting = self.engine.select(|queue| !queue.waiting.is_empty());
-        waiting
-            .iter()
-            .for_each(|id| self.engine.change(*id).flush(Trigger::Publish));
+        self.change_each(&waiting, |queue| queue.flush(Trigger::Publish))?;
         Ok(waiting.len())
     }
 

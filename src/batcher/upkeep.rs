@@ -91,6 +91,9 @@ impl Batcher {
     }
 
     fn copy_stopped_store(&mut self, backup: Option<&Path>) -> Result<(), StoreError> {
+        while !self.store.prepare_copy() {
+            self.store.commit(&mut self.engine, Timestamp::default())?;
+        }
         self.store.begin_copy(backup)?;
         self.store.commit(&mut self.engine, Timestamp::default())?;
         loop {
@@ -140,6 +143,8 @@ impl Batcher {
             }
         }
         if !self.store.is_copying()
+            && !self.upkeep.requests.is_empty()
+            && self.store.prepare_copy()
             && let Some((backup, done)) = self.upkeep.requests.pop_front()
         {
             match self.store.begin_copy(backup.as_deref()) {

@@ -344,6 +344,8 @@ pub struct JobView {
     pub unknown: u64,
     /// Among the failed and unknown.
     pub cancelled: u64,
+    /// Rows of a results file that an earlier load has, or may have, delivered.
+    pub skipped: u64,
     /// What its rows wait for.
     pub reason: Option<String>,
     pub created_at: String,
@@ -374,6 +376,9 @@ impl JobView {
             failed: job.tally.failed,
             unknown: job.tally.unknown,
             cancelled: job.cancelled_rows,
+            skipped: job
+                .stored
+                .saturating_sub(job.tally.total() + job.open.iter().sum::<u64>()),
             reason,
             created_at: wall(job.created_at).to_string(),
             finished_at: job.finished_at.map(|at| wall(at).to_string()),

@@ -82,6 +82,7 @@ pub fn print(job: &JobView) {
         ("failed", Some(job.failed.to_string())),
         ("unknown", some(job.unknown)),
         ("of these cancelled", some(job.cancelled)),
+        ("skipped as sent before", some(job.skipped)),
         ("pending", some(job.pending)),
         ("never stored", some(job.rows - job.stored)),
         ("waiting because", job.reason.clone()),

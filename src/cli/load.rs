@@ -54,9 +54,15 @@ fn print_plan(plan: &Plan) {
     say!(
         "{}: {} can be sent, {} cannot. Nothing was sent.",
         count(plan.rows, "row"),
-        plan.rows - plan.bad_rows,
+        plan.rows - plan.bad_rows - plan.skipped_rows,
         plan.bad_rows
     );
+    if plan.skipped_rows > 0 {
+        say!(
+            "{} would be skipped, as sent by an earlier load.",
+            count(plan.skipped_rows, "row")
+        );
+    }
     print_problems(plan, usize::MAX, output::line);
     say!("");
     output::table(
@@ -194,6 +200,11 @@ pub async fn run(
             "This file was loaded as job {}, which was cancelled. Load the failed rows of its --out file, or use --again to send all rows.",
             job.id
         ),
+        (true, JobStatus::Finished) => note!(
+            "Resuming job {}, which loaded this file at {} and has finished; nothing is sent twice, so nothing is sent now. --again makes a new job.",
+            job.id,
+            job.created_at
+        ),
         (true, _) => note!(
             "Resuming job {}, which has this file already; nothing is sent twice. --again makes a new job.",
             job.id
@@ -218,7 +229,7 @@ pub async fn run(
     } else {
         jobs::print(&job)
     }
-    let all_delivered = job.delivered == job.rows;
+    let all_delivered = job.delivered + job.skipped == job.rows;
     if !all_delivered && out.is_none() {
         note!(
             "`batchd show {} --out results.csv` writes each row with its reason.",

@@ -105,7 +105,7 @@ async fn dry_run(submit: &Submit, input: String) -> Outcome {
             let profile = profile::load(path)?;
             daemon::preview(
                 &profile,
-                Target::find(&profile, "task", &submit.task)?.first_task(),
+                Target::find(&profile, "task or flow", &submit.task)?.first_task(),
                 &submit.vars.vars,
                 &input,
             )?

@@ -13,7 +13,7 @@ use super::plan::{Plan, Planner};
 use crate::batcher::views::JobView;
 use crate::batcher::{Error, JobPage, NewJob, Preparer, Refusal, RefusalKind, Submission, Target};
 use crate::import::{self, Layout, Row};
-use crate::model::JobId;
+use crate::model::{Became, JobId};
 use crate::store::Directory;
 
 /// One commit stores this many rows or bytes.
@@ -64,14 +64,16 @@ fn refuse(code: &'static str, message: impl ToString) -> Error {
         .into()
 }
 
-/// Why a row cannot be sent, or its draft added to the preparer.
-fn prepare(preparer: &mut Preparer, row: &mut Row) -> Option<String> {
-    row.problem.take().or_else(|| {
-        preparer
+/// What becomes of a row that is not to be sent. Any other's draft is added to the preparer.
+fn prepare(preparer: &mut Preparer, row: &mut Row) -> Option<Became> {
+    match row.problem.take() {
+        Some(why) if import::SENT_BEFORE.contains(&&*why) => Some(Became::Skipped(why)),
+        Some(why) => Some(Became::Refused(why)),
+        None => preparer
             .push(row.input)
             .err()
-            .map(|refusal| refusal.message)
-    })
+            .map(|refusal| Became::Refused(refusal.message)),
+    }
 }
 
 impl Load {
@@ -148,7 +150,8 @@ impl Load {
             (Planner::default(), Preparer::new(&self.target, &self.vars));
         let layout = self.read(&mut |mut row| {
             match prepare(&mut preparer, &mut row) {
-                Some(problem) => planner.bad_row(row.line, problem),
+                Some(Became::Refused(problem)) => planner.bad_row(row.line, problem),
+                Some(_) => planner.skipped_row(),
                 None => {
                     let drafts = preparer.drafts();
                     planner.good_row(

@@ -15,6 +15,8 @@ const LISTED: usize = 1000;
 pub struct Plan {
     pub rows: u64,
     pub bad_rows: u64,
+    /// Rows of a results file that an earlier load has, or may have, delivered.
+    pub skipped_rows: u64,
     /// The first thousand bad rows.
     pub problems: Vec<RowProblem>,
     pub group_count: u64,
@@ -60,6 +62,11 @@ pub(super) struct Planner {
 impl Planner {
     pub fn queues(&self) -> usize {
         self.places.len()
+    }
+
+    pub fn skipped_row(&mut self) {
+        self.plan.rows += 1;
+        self.plan.skipped_rows += 1;
     }
 
     pub fn bad_row(&mut self, line: u64, message: String) {

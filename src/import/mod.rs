@@ -28,7 +28,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use error::ImportError;
-pub use results::{ResultsWriter, RowOutcome};
+pub use results::{ResultsWriter, RowOutcome, SENT_BEFORE};
 use text::Text;
 
 /// What a file cannot always say about itself.

@@ -126,17 +126,21 @@ pub fn added_columns(names: &[&str]) -> Range<usize> {
     start.map_or(0..0, |start| start..start + ADDED.len())
 }
 
+/// The problem of a results file's row that was delivered, and of one that may have been.
+pub const SENT_BEFORE: [&str; 2] = [
+    "an earlier load delivered or completed this row; clear its status to send it again",
+    "an earlier load may have delivered this row, or still may; clear its status to send it again",
+];
+
 /// Why a row of a results file must not be sent again, given its added cells.
 pub fn already_sent([status, error_code, error_message]: [&str; 3]) -> Option<&'static str> {
-    const DELIVERED: &str =
-        "an earlier load delivered or completed this row; clear its status to send it again";
-    const IN_DOUBT: &str = "an earlier load may have delivered this row, or still may; clear its status to send it again";
+    let [delivered, in_doubt] = SENT_BEFORE;
     match (trim(status), trim(error_code)) {
         ("", _) => None,
-        ("delivered" | "completed", _) => Some(DELIVERED),
-        ("unknown" | "pending" | "running", _) | (_, "outcome_unknown") => Some(IN_DOUBT),
-        // A row that is held back is `failed` in the next results file, and must be held again.
-        _ => [DELIVERED, IN_DOUBT]
+        ("delivered" | "completed", _) => Some(delivered),
+        ("unknown" | "pending" | "running", _) | (_, "outcome_unknown") => Some(in_doubt),
+        // A row that is held back has its reason in the next results file, and must be held again.
+        _ => SENT_BEFORE
             .into_iter()
             .find(|why| error_message.ends_with(why)),
     }

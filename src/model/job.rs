@@ -53,4 +53,6 @@ pub enum Became {
     Record(RecordId),
     Execution(ExecutionId),
     Refused(String),
+    /// It comes from a results file which says that the vendor has or may have it.
+    Skipped(String),
 }

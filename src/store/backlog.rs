@@ -218,10 +218,13 @@ impl Backlog {
         self.sealed.push(id);
     }
 
-    /// Seals every tail, so that the next commit empties the journal.
-    pub fn seal_all(&mut self, disk: &mut Disk) {
-        let ids: Vec<_> = self.shelves.keys().copied().collect();
-        ids.into_iter().for_each(|id| self.seal(disk, id));
+    /// Seals up to `most` of the tails that need journal entries up to `upto`. Returns whether
+    /// that was all of them, in which case the next commit deletes those entries.
+    pub fn seal_journaled(&mut self, disk: &mut Disk, upto: u64, most: usize) -> bool {
+        let pinned = self.pins.iter().take_while(|(entry, _)| *entry <= upto);
+        let ids: Vec<_> = pinned.take(most).map(|(_, id)| *id).collect();
+        ids.iter().for_each(|id| self.seal(disk, *id));
+        ids.len() < most
     }
 
     /// Calls `each` with the records of `wanted` from position `from` on, until it breaks.

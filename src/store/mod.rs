@@ -45,6 +45,9 @@ use keys::Keys;
 use log::Log;
 use results::FeedEntry;
 
+/// For work that touches every queue and need not be atomic.
+pub const QUEUES_PER_COMMIT: usize = 2048;
+
 const COUNTERS: Key = Key::one(2);
 const STATE: Key = Key::one(3);
 const CONTROLS: Key = Key::one(4);
@@ -64,6 +67,8 @@ pub struct Store {
     names: Names,
     name_numbers: HashMap<Arc<str>, u32>,
     calls_in_commit: u64,
+    /// The last journal entry that must go before the next copy.
+    sealing_upto: Option<u64>,
     counters: Counters,
     pub state: State,
     controls: Controls,
@@ -159,6 +164,7 @@ impl Store {
             name_numbers: names.iter().cloned().zip(0..).collect(),
             names: Names(names.into()),
             calls_in_commit: 0,
+            sealing_upto: None,
             counters: disk.get(Table::Meta, COUNTERS)?.ok_or_else(no_counters)?,
             state: disk.get(Table::Meta, STATE)?.unwrap_or_default(),
             controls: disk.get(Table::Meta, CONTROLS)?.unwrap_or_default(),
@@ -304,10 +310,19 @@ impl Store {
         self.disk.mirror.is_some()
     }
 
+    /// Does a commit's share of emptying the journal, and returns whether a copy may begin. A
+    /// stalled tail pins entries that also hold records which were delivered long ago.
+    pub fn prepare_copy(&mut self) -> bool {
+        let upto = self.sealing_upto.take().unwrap_or(self.disk.commits);
+        let done = self
+            .backlog
+            .seal_journaled(&mut self.disk, upto, QUEUES_PER_COMMIT);
+        self.sealing_upto = (!done).then_some(upto);
+        done
+    }
+
     /// Starts a compaction, or a backup into a new directory.
     pub fn begin_copy(&mut self, backup: Option<&Path>) -> Result<(), StoreError> {
-        // A stalled tail pins journal entries that also hold records delivered long ago.
-        self.backlog.seal_all(&mut self.disk);
         self.disk.begin_copy(backup)
     }
 

@@ -192,7 +192,9 @@ pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> 
             .map_err(std::io::Error::other)
     };
     let mut pending = 0;
-    store.backlog.seal_all(&mut store.disk);
+    store
+        .backlog
+        .seal_journaled(&mut store.disk, u64::MAX, usize::MAX);
     for (id, mut queue) in queues {
         let gone = unreadable(&mut store, id, &queue.all_positions())?;
         queue.restore(&gone, jump()?);

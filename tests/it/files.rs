@@ -161,9 +161,40 @@ fn a_corrected_results_file_sends_only_the_rows_that_had_failed() {
     daemon.write("fixed.csv", daemon.read("out.csv").replace("#FIX!", "Cy"));
     daemon
         .run("load add fixed.csv --out out.csv")
-        .says("line 2")
-        .says("earlier load");
-    daemon.run("load add out.csv");
+        .exits(0)
+        .says("skipped");
+    assert_eq!(
+        column(&daemon, "status"),
+        ["skipped", "delivered", "delivered"]
+    );
+    assert_holds(&column(&daemon, "error_message")[0], "earlier load");
+    daemon.run("load add out.csv").exits(0);
 
     assert_eq!(vendor.batches(), [[1, 2], [2, 3]]);
+}
+
+#[test]
+fn a_row_that_a_flow_may_have_applied_is_unknown_and_is_not_sent_again() {
+    let vendor = Vendor::start(|_| Reply::never());
+    let profile = Profile::new(&vendor).batching("flush_interval: 100ms, batch_timeout: 1s");
+    let daemon = Daemon::start(profile.and_flow("flow_id: once, steps: [{task_id: add}]"))
+        .file("in.csv", "n\n1\n");
+
+    daemon.run("load once in.csv --out out.csv").exits(1);
+
+    assert_eq!(column(&daemon, "status"), ["unknown"]);
+    daemon
+        .run("load once out.csv --dry-run")
+        .says("0 can be sent");
+}
+
+#[test]
+fn a_row_that_is_still_being_retried_is_pending() {
+    let vendor = Vendor::start(|call| call.refuse(&[1]));
+    let profile = Profile::new(&vendor).batching("on_record_failure: signal_and_retry");
+    let daemon = Daemon::start(profile).file("in.csv", "n\n1\n");
+
+    daemon.run("load add in.csv --out out.csv").exits(1);
+
+    assert_eq!(column(&daemon, "status"), ["pending"]);
 }

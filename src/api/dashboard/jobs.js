@@ -10,7 +10,7 @@ const SHOWN = 10;
 
 /** @param {Job} job */
 export function progressOf(job) {
-  const done = job.delivered + job.failed + job.unknown;
+  const done = job.stored - job.pending;
   return [gauge(done, job.rows, `${number(done)} of ${count(job.rows, "row")}`), note(outcomes(job))];
 }
 

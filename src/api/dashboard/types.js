@@ -72,6 +72,8 @@
  * @property {string} file_name
  * @property {string} status
  * @property {number} rows
+ * @property {number} stored
+ * @property {number} pending
  * @property {string | null} reason
  * @property {string} created_at
  * @typedef {JobFacts & Tally} Job

@@ -189,9 +189,12 @@ impl Ledger {
                 .skip_while(|(task, _)| **task != format!("t{}", entry.task))
                 .nth(1);
             let stopped = later.is_none() && execution["cancelled"] == true;
+            let withdrawn = steps[&format!("t{}", entry.task)]["error"]["code"] == "cancelled";
+            assert!(stopped || !withdrawn, "{execution} went on after a cancel");
             match branch(entry.task, status, entry.input["list"].as_str().unwrap()) {
                 _ if stopped => assert!(
-                    self.cancelled_executions.contains(&id)
+                    withdrawn
+                        || self.cancelled_executions.contains(&id)
                         || (entry.job).is_some_and(|job| self.cancelled_jobs.contains(&job)),
                     "{execution} was not cancelled"
                 ),
