@@ -248,11 +248,12 @@ fn through_kills_every_row_of_a_flow_ends_once_on_its_branch_and_no_step_is_subm
     assert_eq!(ids.len() as u64, 2 * ROWS);
     let statuses = column(&daemon, "status");
     assert_eq!(statuses.len() as u64, ROWS);
-    for (n, status) in (0..).zip(statuses) {
-        let (end, step) = if n % 50 == 0 {
-            ("failed", "alert")
-        } else {
-            ("completed", "welcome")
+    for ((n, status), code) in (0..).zip(statuses).zip(column(&daemon, "error_code")) {
+        let (end, step) = match (n % 50, &*code) {
+            // A kill cut off a call with this row before the vendor refused it.
+            (0, "outcome_unknown") => ("unknown", "alert"),
+            (0, _) => ("failed", "alert"),
+            _ => ("completed", "welcome"),
         };
         assert_eq!(status, end, "row {n}");
         assert!(ids.contains_key(&(format!("/lists/{step}"), n)), "row {n}");

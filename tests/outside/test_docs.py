@@ -31,7 +31,9 @@ def shell(text, directory, **variables):
     text = text.replace("|| true", "|| test $? = 1")
     env = {name: value for name, value in ENV.items() if not name.startswith(("BATCHD_", "XDG_"))}
     env |= {"PATH": f"{BATCHD.parent}:{ENV['PATH']}", "HOME": str(directory)} | variables
-    return run("bash", "-ec", f"trap 'kill $(jobs -p) 2> /dev/null || true' EXIT\n{text}", cwd=directory, env=env).stdout
+    return run(
+        "bash", "-ec", f"trap 'kill $(jobs -p) 2> /dev/null || true' EXIT\n{text}", cwd=directory, env=env
+    ).stdout
 
 
 def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
