@@ -40,7 +40,7 @@ pub(super) async fn reply(
             .await
             .unwrap_or(executions);
     }
-    let reply = form.reply(executions.list.len(), |index, out| {
+    let reply = form.reply(Default::default(), executions.list.len(), |index, out| {
         executions.write(index, audience, out)
     });
     Ok(with_way_back(reply, waited, || {

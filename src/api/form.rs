@@ -1,7 +1,7 @@
 //! The three forms of a submission: one object, an array, or JSON Lines. The reply takes the same.
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -122,8 +122,10 @@ impl Form {
     }
 
     /// Writes `count` entries. `write` says whether one is final; 202 means that some is not.
+    /// `headers` is only for its memory: given a request's, hyper never allocates another.
     pub fn reply(
         self,
+        mut headers: HeaderMap,
         count: usize,
         mut write: impl FnMut(usize, &mut String) -> bool,
     ) -> Response {
@@ -145,12 +147,11 @@ impl Form {
         } else {
             StatusCode::ACCEPTED
         };
-        (
-            status,
-            [(header::CONTENT_TYPE, HeaderValue::from_static(media))],
-            body,
-        )
-            .into_response()
+        headers.clear();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media));
+        let mut response = Response::new(body.into());
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        response
     }
 }
 

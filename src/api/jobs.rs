@@ -14,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::App;
 use super::auth::Admin;
 use super::body::Upload;
-use super::error::{ApiError, ApiResult};
+use super::error::ApiResult;
 use super::inspect::PageQuery;
 use super::openapi::{File, KeyHeader, Vars};
 use super::params::{self, Params, Segment, WithVars};
@@ -22,13 +22,10 @@ use super::results::WaitQuery;
 use super::submit;
 use crate::batcher::views::JobView;
 use crate::batcher::{Found, RowResult, Subject, Target};
-use crate::daemon::{Load, Loaded};
+use crate::daemon::{Load, Loaded, Room, unspooled};
 use crate::import::{self, Layout, ResultsWriter, RowOutcome};
 use crate::limits::MAX_FILE_BYTES;
 use crate::model::{ErrorCode, word};
-
-/// Disk room is claimed for a file in steps of this size.
-const SPOOL_STEP: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -91,29 +88,16 @@ pub async fn load(
         Target::find(&app.daemon.live().profile, "task or flow", &target)?,
         submit::key_hash(request.headers())?,
     );
-    let unwritable = |error| {
-        ApiError::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "disk_full",
-            format!("the file could not be spooled ({error}); free some space and send it again"),
-        )
-    };
     let mut upload = Upload::new(request.into_body(), MAX_FILE_BYTES)?;
     let (mut spool, mut content, mut room) = (
-        app.daemon.spool().map_err(unwritable)?,
+        app.daemon.spool().map_err(unspooled)?,
         blake3::Hasher::new(),
-        0,
+        Room::default(),
     );
     while let Some(part) = upload.next().await? {
-        while room < part.len() {
-            app.daemon
-                .ask(|batcher| Ok(batcher.check_room(0, SPOOL_STEP)?))
-                .await?;
-            room += SPOOL_STEP;
-        }
-        room -= part.len();
+        room.take(&app.daemon, part.len()).await?;
         content.update(&part);
-        tokio::task::block_in_place(|| spool.write_all(&part)).map_err(unwritable)?;
+        tokio::task::block_in_place(|| spool.write_all(&part)).map_err(unspooled)?;
     }
     let options = import::Options {
         format,

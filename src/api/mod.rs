@@ -2,6 +2,7 @@
 
 mod auth;
 mod body;
+mod connection;
 pub mod control;
 mod dashboard;
 mod error;

@@ -51,7 +51,9 @@ pub async fn record(
         found = waiting.found().await;
     }
     Ok(with_way_back(
-        Form::One.reply(1, |_, out| found.write(id, audience, out)),
+        Form::One.reply(Default::default(), 1, |_, out| {
+            found.write(id, audience, out)
+        }),
         !query.wait.is_zero(),
         || None,
     ))

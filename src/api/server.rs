@@ -1,28 +1,21 @@
-//! Accepts connections, within the limits on their number and on slow clients.
+//! Accepts connections, within the limit on their number.
 
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Routes;
+use super::connection::{Closing, converse};
 use crate::limits::MAX_SILENCE;
-
-/// A request's line and headers, and the most that is read from a socket at once.
-const BUFFER_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Default)]
 pub struct Server {
-    closing: CancellationToken,
+    closing: Arc<Closing>,
     connections: TaskTracker,
 }
 
@@ -36,7 +29,12 @@ impl Server {
         max_connections: usize,
     ) {
         let slots = Arc::new(Semaphore::new(max_connections));
-        while let Some(accepted) = self.closing.run_until_cancelled(listener.accept()).await {
+        while let Some(accepted) = self
+            .closing
+            .token
+            .run_until_cancelled(listener.accept())
+            .await
+        {
             let socket = match accepted {
                 Ok((socket, _)) => socket,
                 Err(error) => {
@@ -55,17 +53,17 @@ impl Server {
             let _ = socket.set_nodelay(true);
             #[cfg(target_os = "linux")]
             let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(MAX_SILENCE));
-            let (routes, tls, closing) = (routes.clone(), tls.clone(), self.closing.child_token());
+            let (routes, tls, closing) = (routes.clone(), tls.clone(), Arc::clone(&self.closing));
             self.connections.spawn(async move {
                 match tls {
-                    None => converse(socket, routes, closing).await,
+                    None => converse(socket, &routes, &closing).await,
                     Some(tls) => {
                         // Boxed, so that plain connections do not carry the size of a TLS session.
                         Box::pin(async {
                             if let Ok(Ok(socket)) =
                                 tokio::time::timeout(MAX_SILENCE, tls.accept(socket)).await
                             {
-                                converse(socket, routes, closing).await;
+                                converse(socket, &routes, &closing).await;
                             }
                         })
                         .await;
@@ -78,34 +76,9 @@ impl Server {
 
     /// Stops accepting, and returns when every request in progress has been answered.
     pub async fn close(&self) {
-        self.closing.cancel();
+        self.closing.begin();
         self.connections.close();
         self.connections.wait().await;
-    }
-}
-
-async fn converse(
-    socket: impl AsyncRead + AsyncWrite + Unpin,
-    routes: Routes,
-    closing: CancellationToken,
-) {
-    let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(MAX_SILENCE)
-        .max_buf_size(BUFFER_BYTES)
-        .writev(false);
-    let mut connection = std::pin::pin!(builder.serve_connection(
-        TokioIo::new(socket),
-        service_fn(|request| routes.answer(request))
-    ));
-    if closing
-        .run_until_cancelled(connection.as_mut())
-        .await
-        .is_none()
-    {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
     }
 }
 

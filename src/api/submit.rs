@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::Response;
 use serde::Deserialize;
@@ -86,13 +88,13 @@ async fn receive<'a>(
     target: Target,
     vars: Vec<(String, String)>,
     query: &SubmitQuery,
-    request: Request,
+    headers: &HeaderMap,
+    body: Body,
 ) -> ApiResult<(Form, Submission, Option<SemaphorePermit<'a>>)> {
-    let (parts, body) = request.into_parts();
-    let key = key_hash(&parts.headers)?;
+    let key = key_hash(headers)?;
     let (bytes, share) = body::whole(body, &app.bodies).await?;
     let text = form::text(&bytes)?;
-    let form = Form::of(&parts.headers, text);
+    let form = Form::of(headers, text);
     let resolve = || {
         let mut preparer = Preparer::new(&target, &vars);
         preparer.reserve(text.len() + 128);
@@ -192,13 +194,15 @@ async fn submit(
     query: SubmitQuery,
     request: Request,
 ) -> ApiResult<Response> {
-    let (form, submission, share) = receive(app, target, vars, &query, request).await?;
+    let (Parts { headers, .. }, body) = request.into_parts();
+    let (form, mut submission, share) = receive(app, target, vars, &query, &headers, body).await?;
     let (waiter, waiting) = app.daemon.waiter(query.wait);
-    let (ids, mut found) = app
+    // The submission comes back, to be freed where it was made.
+    let (ids, mut found, _) = app
         .daemon
         .ask(move |batcher| {
             let may_have_ended = submission.key.is_some() || waiter.is_some();
-            let Accepted::Records(ids) = batcher.submit(submission)? else {
+            let Accepted::Records(ids) = batcher.submit(&mut submission)? else {
                 return Err(Refusal::key_reused().into());
             };
             let found = if may_have_ended {
@@ -206,14 +210,14 @@ async fn submit(
             } else {
                 Found::default()
             };
-            Ok((ids, found))
+            Ok((ids, found, submission.prepared))
         })
         .await?;
     drop(share);
     if let Some(waiting) = waiting {
         found = waiting.found().await;
     }
-    let reply = form.reply(ids.len(), |index, out| {
+    let reply = form.reply(headers, ids.len(), |index, out| {
         found.write(ids[index], audience, out)
     });
     Ok(with_way_back(reply, !query.wait.is_zero(), || {
@@ -239,12 +243,13 @@ pub async fn start_executions(
     request: Request,
 ) -> ApiResult<Response> {
     let target = Target::find(&app.daemon.live().profile, "flow", &flow)?;
-    let (form, submission, share) = receive(&app, target, vars, &query, request).await?;
+    let (Parts { headers, .. }, body) = request.into_parts();
+    let (form, mut submission, share) = receive(&app, target, vars, &query, &headers, body).await?;
     let (waiter, waiting) = app.daemon.waiter(query.wait);
     let executions = app
         .daemon
         .ask(move |batcher| {
-            let Accepted::Executions(ids) = batcher.submit(submission)? else {
+            let Accepted::Executions(ids) = batcher.submit(&mut submission)? else {
                 return Err(Refusal::key_reused().into());
             };
             batcher.executions(ids.into_iter(), waiter)

@@ -3,6 +3,7 @@
 //! A step's result and the next step's record are in one commit, which is why each step submits
 //! exactly once, whenever the daemon dies.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use super::{Batcher, Error, Refusal, Subject};
 use crate::engine::Cancel;
 use crate::model::{
     Delivery, Drafts, ErrorCode, Execution, ExecutionId, ExecutionStatus, JobId, JobStep, Origin,
-    Parked, QueueId, Record, Route, Run, Stamp, Submitted, TaskNo,
+    Parked, QueueId, Record, Route, Run, Stamp, Submitted, TaskNo, Texts,
 };
 use crate::profile::{Flow, Next, Vars};
 use crate::store::{Accepted, StoreError};
@@ -45,7 +46,7 @@ impl Batcher {
         flow: &Arc<Flow>,
         queues: &[QueueId],
         drafts: &Drafts,
-        inputs: Vec<String>,
+        inputs: &Texts,
         vars: &Vars,
         job: Option<JobId>,
     ) -> Accepted {
@@ -59,11 +60,11 @@ impl Batcher {
             .iter()
             .zip(self.store.next_execution().0..)
             .for_each(|(index, id)| ids[*index] = ExecutionId(id));
-        let mut parked = inputs.into_iter().zip(&ids).map(|(input, id)| Parked {
+        let mut parked = inputs.iter().zip(&ids).map(|(input, id)| Parked {
             execution: *id,
             flow: number,
             step: 0,
-            input,
+            input: input.to_owned(),
             vars: vars.to_vec(),
             tasks: "{}".into(),
         });
@@ -106,21 +107,20 @@ impl Batcher {
                 continue;
             };
             result.clear();
-            if self.flows[&parked.flow].reads_results() {
-                found::write_result(
-                    run,
-                    run.id(index),
-                    None,
-                    self.store.names(),
-                    Audience::Flow,
-                    &mut result,
-                );
+            let flow = &self.flows[&parked.flow];
+            if flow.reads_more_than(parked.step, &found::VERDICT_FIELDS) {
+                let (id, names) = (run.id(index), self.store.names());
+                found::write_result(run, id, None, names, Audience::Flow, &mut result);
+            } else {
+                result.push('{');
+                found::write_verdict(run, item, Audience::Flow, &mut result);
+                result.push('}');
             }
             let withdrawn = run
                 .failure(item)
                 .is_some_and(|failure| failure.code == ErrorCode::Cancelled);
             self.leave(
-                Parked::clone(parked),
+                Cow::Borrowed(parked),
                 item.failure.is_none(),
                 withdrawn,
                 &result,
@@ -138,7 +138,7 @@ impl Batcher {
     /// Decides where an execution goes after its step.
     fn leave(
         &mut self,
-        mut parked: Parked,
+        mut parked: Cow<Parked>,
         delivered: bool,
         withdrawn: bool,
         result: &str,
@@ -147,11 +147,8 @@ impl Batcher {
     ) -> Result<(), StoreError> {
         let flow = &self.flows[&parked.flow];
         if flow.reads_tasks() {
-            found::add_member(
-                &mut parked.tasks,
-                &flow.steps[parked.step as usize].task.id,
-                result,
-            );
+            let task = &flow.steps[parked.step as usize].task.id;
+            found::add_member(&mut parked.to_mut().tasks, task, result);
         }
         let next = flow.after(
             parked.step,
@@ -179,10 +176,10 @@ impl Batcher {
             Next::Completed => ExecutionStatus::Completed,
             Next::Failed => ExecutionStatus::Failed,
             Next::Step(step) => {
-                moving
-                    .entry((parked.flow, step))
-                    .or_default()
-                    .push(Parked { step, ..parked });
+                moving.entry((parked.flow, step)).or_default().push(Parked {
+                    step,
+                    ..parked.into_owned()
+                });
                 return Ok(());
             }
         };
@@ -255,7 +252,7 @@ impl Batcher {
                         let mut result = String::new();
                         found::write_refused(&task.id, &message, &mut result);
                         self.note_step(id, number, Submitted::Refused(message))?;
-                        self.leave(parked, false, false, &result, company, moving)?;
+                        self.leave(Cow::Owned(parked), false, false, &result, company, moving)?;
                     }
                 }
             }

@@ -107,7 +107,10 @@ pub(super) fn write_result(
     out.push('}');
 }
 
-fn write_outcome(run: &Run, item: &RunItem, audience: Audience, out: &mut String) {
+/// What [`write_verdict`] writes. Most exit conditions read nothing else of a result.
+pub(super) const VERDICT_FIELDS: [&str; 3] = ["status", "output", "error"];
+
+pub(super) fn write_verdict(run: &Run, item: &RunItem, audience: Audience, out: &mut String) {
     match run.failure(item) {
         None => out.extend([
             r#""status":"delivered","output":"#,
@@ -132,6 +135,10 @@ fn write_outcome(run: &Run, item: &RunItem, audience: Audience, out: &mut String
             );
         }
     }
+}
+
+fn write_outcome(run: &Run, item: &RunItem, audience: Audience, out: &mut String) {
+    write_verdict(run, item, audience, out);
     let _ = match run.batch {
         Some(batch) => write!(out, r#","batch_id":"{batch}""#),
         None => write!(out, r#","batch_id":null"#),

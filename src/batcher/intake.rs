@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Batcher, Error, Refusal, RefusalKind};
 use crate::limits::MAX_RESOLVED_BYTES;
 use crate::model::{
-    Drafts, Header, JobId, JobStep, Origin, QueueId, RecordId, Route, Stamp, TaskNo, Trigger,
+    Drafts, Header, JobId, JobStep, Origin, QueueId, RecordId, Route, Stamp, TaskNo, Texts, Trigger,
 };
 use crate::profile::{Drafter, Flow, Profile, Task, Vars};
 use crate::store::{Accepted, IdempotencyKey, Remembered};
@@ -87,11 +88,23 @@ pub struct Preparer<'a> {
     prepared: Prepared,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Prepared {
     pub drafts: Drafts,
     /// Kept only for flows, and for tasks that read `record`, which is not known yet.
-    inputs: Vec<String>,
+    inputs: Texts,
+}
+
+impl Prepared {
+    pub fn clear(&mut self) {
+        self.drafts.clear();
+        self.inputs.clear();
+    }
+
+    pub(super) fn remove_first(&mut self, count: usize) {
+        self.drafts.items.drain(..count);
+        self.inputs.remove_first(count);
+    }
 }
 
 impl<'a> Preparer<'a> {
@@ -119,18 +132,13 @@ impl<'a> Preparer<'a> {
         self.drafter
             .draft(input, None, Stamp::default(), &mut self.prepared.drafts)?;
         if self.keeps_inputs {
-            self.prepared.inputs.push(input.to_owned());
+            self.prepared.inputs.push(input);
         }
         Ok(())
     }
 
-    pub fn drafts(&self) -> &Drafts {
-        &self.prepared.drafts
-    }
-
-    pub fn clear(&mut self) {
-        self.prepared.drafts.clear();
-        self.prepared.inputs.clear();
+    pub fn prepared(&mut self) -> &mut Prepared {
+        &mut self.prepared
     }
 
     pub fn take(&mut self) -> Prepared {
@@ -160,7 +168,7 @@ pub(super) fn route_of(task: &Task, trace: bool, job: Option<JobStep>) -> Cow<'_
 }
 
 impl Batcher {
-    pub fn submit(&mut self, submission: Submission) -> Result<Accepted, Error> {
+    pub fn submit(&mut self, submission: &mut Submission) -> Result<Accepted, Error> {
         let Some(key) = submission.key else {
             return self.accept(submission, None);
         };
@@ -188,13 +196,13 @@ impl Batcher {
 
     pub(super) fn accept(
         &mut self,
-        submission: Submission,
+        submission: &mut Submission,
         job: Option<JobId>,
     ) -> Result<Accepted, Error> {
         let Submission {
             target,
             vars,
-            prepared: Prepared { mut drafts, inputs },
+            prepared: Prepared { drafts, inputs },
             trace,
             flush,
             ..
@@ -209,25 +217,25 @@ impl Batcher {
                 .iter()
                 .try_for_each(|step| self.check_route(&step.task.route))?,
         }
-        let route = route_of(task, trace, job.map(|job| JobStep { job, step: 0 }));
-        let queues = self.queues_for(&route, &drafts, true)?;
+        let route = route_of(task, *trace, job.map(|job| JobStep { job, step: 0 }));
+        let queues = self.queues_for(&route, drafts, true)?;
         if task.reads_record() {
-            let mut drafter = task.drafter(&vars);
+            let mut drafter = task.drafter(vars);
             drafts.clear();
             for (input, stamp) in inputs.iter().zip(self.stamps(&queues)) {
                 drafter
-                    .draft(input, None, stamp, &mut drafts)
+                    .draft(input, None, stamp, drafts)
                     .map_err(Refusal::from)?;
             }
         }
         let number = TaskNo(self.store.intern(&task.id));
         let accepted = match &target {
             Target::Task(_) => {
-                Accepted::Records(self.enqueue(number, &queues, &drafts, || Origin::Caller))
+                Accepted::Records(self.enqueue(number, &queues, drafts, || Origin::Caller))
             }
-            Target::Flow(flow) => self.start_executions(flow, &queues, &drafts, inputs, &vars, job),
+            Target::Flow(flow) => self.start_executions(flow, &queues, drafts, inputs, vars, job),
         };
-        if flush {
+        if *flush {
             queues
                 .iter()
                 .for_each(|id| self.engine.change(*id).flush(Trigger::Manual));

@@ -4,12 +4,14 @@
 //! So every call is full, live callers do not stand behind the file, and nothing is sent until the
 //! whole file is stored.
 
+use serde::{Deserialize, Serialize};
+
 use super::views::JobView;
-use super::{Batcher, Error, Found, Refusal, RefusalKind, Subject, Submission};
+use super::{Batcher, Error, Found, Prepared, Refusal, RefusalKind, Subject, Submission, Target};
 use crate::limits::MAX_JOBS;
 use crate::model::{
-    Became, ErrorCode, Execution, ExecutionStatus, Job, JobId, JobRow, JobStep, RecordId, Run,
-    Status, Submitted, Tally, Trigger, word,
+    Became, ErrorCode, Execution, ExecutionStatus, Job, JobFile, JobId, JobRow, JobStep, RecordId,
+    Run, Status, Submitted, Texts, Trigger, word,
 };
 use crate::store::{Accepted, StoreError};
 
@@ -17,23 +19,29 @@ use crate::store::{Accepted, StoreError};
 const EXPORT_ROWS: usize = 8192;
 const EXPORT_BYTES: usize = 4 << 20;
 
-pub struct NewJob {
-    pub target: String,
-    pub file_name: String,
-    pub fingerprint: [u8; 16],
-    pub key: Option<[u8; 12]>,
-    pub layout: String,
-    pub rows: u64,
-}
-
 /// Consecutive rows of a file.
+#[derive(Default, Serialize, Deserialize)]
 pub struct JobPage {
     /// The index of the first.
     pub first: u64,
-    /// Each row's line and input, and what became of it if it is not to be sent.
-    pub rows: Vec<(u64, String, Option<Became>)>,
+    /// Each row's line, and what became of it if it is not to be sent.
+    pub rows: Vec<(u64, Option<Became>)>,
+    pub inputs: Texts,
     /// The rows that are to be sent.
-    pub submission: Submission,
+    pub prepared: Prepared,
+}
+
+impl JobPage {
+    fn start_at(&mut self, index: u64) {
+        let count = (index - self.first) as usize;
+        let sent = self
+            .rows
+            .drain(..count)
+            .filter(|(_, unsent)| unsent.is_none());
+        self.prepared.remove_first(sent.count());
+        self.inputs.remove_first(count);
+        self.first = index;
+    }
 }
 
 pub struct RowResult {
@@ -71,17 +79,17 @@ impl Batcher {
             .jobs()
             .iter()
             .rev()
-            .find(|(_, job)| job.fingerprint == fingerprint)
+            .find(|(_, job)| job.file.fingerprint == fingerprint)
             .map(|(id, _)| *id)
     }
 
     /// Returns the job, and whether it is an earlier one that is being resumed.
-    pub fn begin_job(&mut self, new: NewJob, again: bool) -> Result<(JobId, bool), Refusal> {
-        if let Some(id) = self.job_like(new.fingerprint)
+    pub fn begin_job(&mut self, file: JobFile, again: bool) -> Result<(JobId, bool), Refusal> {
+        if let Some(id) = self.job_like(file.fingerprint)
             && let job = self.job(id)?
-            && (!again || (job.key.is_some() && job.key == new.key))
+            && (!again || (file.key.is_some() && job.file.key == file.key))
         {
-            if job.is_loading() && (job.rows, &job.layout) != (new.rows, &new.layout) {
+            if job.is_loading() && (job.file.rows, &job.file.layout) != (file.rows, &file.layout) {
                 let message = format!(
                     "job {id} holds a part of this file, read in another way; load it with the same options, or cancel that job and use --again"
                 );
@@ -89,48 +97,47 @@ impl Batcher {
             }
             return Ok((id, true));
         }
-        self.check_room(new.rows as usize, 0)?;
+        self.check_room(file.rows as usize, 0)?;
         if self.store.jobs().len() >= MAX_JOBS {
             let message =
                 format!("{MAX_JOBS} jobs are kept; retry later or shorten --keep-dead-letters");
             return Err(RefusalKind::Full.because("too_many_jobs", message));
         }
-        let NewJob {
-            target,
-            file_name,
-            fingerprint,
-            key,
-            layout,
-            rows,
-        } = new;
         let id = self.store.add_job(Job {
-            target,
-            file_name,
-            fingerprint,
-            key,
-            layout,
-            rows,
-            stored: 0,
-            tally: Tally::default(),
-            cancelled_rows: 0,
-            open: Vec::new(),
-            flushed: 0,
-            cancelled: false,
+            file,
             created_at: self.now,
-            finished_at: None,
+            ..Job::default()
         });
         self.engine.set_loading(id, true);
         Ok((id, false))
     }
 
-    /// Stores a page if it is the next one, so that two loaders of one file store each row once.
-    /// Returns the index of the row that is wanted next, if any is.
-    pub fn add_rows(&mut self, id: JobId, page: JobPage) -> Result<Option<u64>, Error> {
+    /// Stores those of a page's rows that come next, so that two loaders of one file store each
+    /// row once. Returns whether more rows are wanted.
+    pub fn add_rows(
+        &mut self,
+        id: JobId,
+        target: Target,
+        vars: Vec<(String, String)>,
+        mut page: JobPage,
+    ) -> Result<bool, Error> {
         let job = self.job(id)?;
-        if !job.is_loading() || job.stored != page.first {
-            return Ok(job.is_loading().then_some(job.stored));
+        let indexes = page.first..page.first + page.rows.len() as u64;
+        if !job.is_loading() || !indexes.contains(&job.stored) {
+            return Ok(job.is_loading());
         }
-        let started: Vec<Became> = match self.accept(page.submission, Some(id))? {
+        if job.stored > page.first {
+            page.start_at(job.stored);
+        }
+        let mut submission = Submission {
+            target,
+            vars,
+            prepared: page.prepared,
+            trace: false,
+            flush: false,
+            key: None,
+        };
+        let started: Vec<Became> = match self.accept(&mut submission, Some(id))? {
             Accepted::Records(ids) => ids.into_iter().map(Became::Record).collect(),
             Accepted::Executions(ids) => ids.into_iter().map(Became::Execution).collect(),
         };
@@ -143,10 +150,8 @@ impl Batcher {
                 .count() as u64;
         }
         let mut started = started.into_iter();
-        let rows: Vec<JobRow> = page
-            .rows
-            .into_iter()
-            .filter_map(|(line, input, unsent)| {
+        let rows: Vec<_> = (page.rows.into_iter().zip(page.inputs.iter()))
+            .filter_map(|((line, unsent), input)| {
                 Some(JobRow {
                     line,
                     input,
@@ -156,9 +161,7 @@ impl Batcher {
             .collect();
         self.store.add_rows(id, &rows);
         self.job_progressed(id);
-        self.job(id)
-            .map(|job| job.is_loading().then_some(job.stored))
-            .map_err(Error::from)
+        Ok(self.job(id)?.is_loading())
     }
 
     pub(super) fn job(&self, id: JobId) -> Result<&Job, Refusal> {
@@ -253,7 +256,7 @@ impl Batcher {
     }
 
     pub fn job_layout(&self, id: JobId) -> Result<String, Refusal> {
-        Ok(self.job(id)?.layout.clone())
+        Ok(self.job(id)?.file.layout.clone())
     }
 
     /// Some rows from `index` on, with what has become of them. Empty at the end.

@@ -29,7 +29,7 @@ pub use dispatch::{CallReport, Dispatch};
 pub use error::{Error, Refusal, RefusalKind};
 pub use found::{Audience, Found};
 pub use intake::{Prepared, Preparer, Submission, Target};
-pub use jobs::{JobPage, NewJob, RowResult};
+pub use jobs::{JobPage, RowResult};
 pub use letters::{LetterFilter, LetterMove};
 pub use lookup::{Cursor, Executions, FeedPage};
 pub use waiters::{Subject, Waiter};
@@ -172,9 +172,40 @@ impl Batcher {
 
     /// Syncs the turn, and then wakes the callers that waited for it.
     pub fn commit(&mut self) -> Result<Effects, StoreError> {
-        self.effects.synced = self.serving && self.store.commit(&mut self.engine, self.now)?;
-        self.waiters.wake(self.store.names());
-        Ok(std::mem::take(&mut self.effects))
+        let release = self.end_turn();
+        let synced = self.serving && self.store.commit(&mut self.engine, self.now)?;
+        Ok(release(synced))
+    }
+
+    /// Like [`Batcher::commit`], but the next turn may begin while this one is synced. `then` is
+    /// called after the sync, perhaps on another thread. If the sync fails, the next commit says so.
+    pub fn commit_behind(
+        &mut self,
+        then: impl FnOnce(Effects) + Send + 'static,
+    ) -> Result<(), StoreError> {
+        if !self.serving {
+            return self.commit().map(then);
+        }
+        let release = self.end_turn();
+        self.store
+            .commit_behind(&mut self.engine, self.now, |synced| then(release(synced)))
+    }
+
+    /// Whether the turn before this one is still being synced.
+    pub fn is_syncing(&self) -> bool {
+        self.store.is_syncing()
+    }
+
+    /// Returns what to do once the turn is on disk.
+    fn end_turn(&mut self) -> impl FnOnce(bool) -> Effects + Send + use<> {
+        let ready = self.waiters.take_ready(self.store.names());
+        let effects = std::mem::take(&mut self.effects);
+        |synced| {
+            for (waiter, found) in ready {
+                (waiter.wake)(found);
+            }
+            Effects { synced, ..effects }
+        }
     }
 
     /// When the next turn is due if nothing arrives.

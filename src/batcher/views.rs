@@ -361,15 +361,15 @@ impl JobView {
     ) -> JobView {
         JobView {
             id: id.to_string(),
-            target: job.target.clone(),
-            file_name: job.file_name.clone(),
+            target: job.file.target.clone(),
+            file_name: job.file.file_name.clone(),
             status: match job.finished_at {
                 Some(_) if job.cancelled => JobStatus::Cancelled,
                 Some(_) => JobStatus::Finished,
                 None if job.is_loading() => JobStatus::Loading,
                 None => JobStatus::Running,
             },
-            rows: job.rows,
+            rows: job.file.rows,
             stored: job.stored,
             pending: job.open.iter().sum(),
             delivered: job.tally.delivered,

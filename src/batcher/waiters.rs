@@ -72,7 +72,8 @@ impl Waiters {
         }
     }
 
-    pub fn wake(&mut self, names: &Names) {
+    pub fn take_ready(&mut self, names: &Names) -> Vec<(Waiter, Found)> {
+        let mut ready = Vec::new();
         for id in self.ready.drain(..) {
             let Some(Waiting {
                 waiter,
@@ -87,8 +88,9 @@ impl Waiters {
                 self.by_subject.remove(&(subject, id));
             }
             found.names = names.clone();
-            (waiter.wake)(found);
+            ready.push((waiter, found));
         }
+        ready
     }
 }
 

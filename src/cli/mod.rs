@@ -131,7 +131,13 @@ async fn completions(arguments: Completions) -> Outcome {
 
 pub fn run() -> ExitCode {
     let command = Cli::parse().command;
-    let outcome = tokio::runtime::Runtime::new()
+    // The other half is for the driver, its commits and vendor calls. Workers that compete with
+    // those, and with each other, spend more on waking up than they gain.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.div_ceil(2))
+        .enable_all()
+        .build()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {
             let outcome = runtime.block_on(command.run());

@@ -1,5 +1,7 @@
-//! Turns a spooled file into a job. It is read twice: to check all of it, and then to store it.
+//! Turns a spooled file into a job. All of it is checked and resolved before any of it is stored.
 
+use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::{fs, io};
 
@@ -11,21 +13,25 @@ use utoipa::ToSchema;
 use super::Daemon;
 use super::plan::{Plan, Planner};
 use crate::batcher::views::JobView;
-use crate::batcher::{Error, JobPage, NewJob, Preparer, Refusal, RefusalKind, Submission, Target};
+use crate::batcher::{Error, JobPage, Preparer, Refusal, RefusalKind, Target};
 use crate::import::{self, Layout, Row};
-use crate::model::{Became, JobId};
-use crate::store::Directory;
+use crate::model::{Became, JobFile, JobId, Texts};
+use crate::store::{Aside, Directory};
 
-/// One commit stores this many rows or bytes.
+/// A page holds this many rows or bytes.
 const PAGE_ROWS: usize = 4096;
 const PAGE_BYTES: usize = 2 << 20;
+/// One is being synced, one is being stored, and one is ready.
+const PAGES_UNDER_WAY: usize = 3;
 const SLAB_BYTES: usize = 64 << 10;
+/// Disk room is claimed for spooled files in steps of this size.
+const ROOM_STEP: usize = 4 << 20;
 
-/// Rows on their way from the reading thread: their inputs, and each one's line, end and problem.
+/// Rows on their way from the reading thread: their inputs, and each one's line and problem.
 #[derive(Default)]
 struct Slab {
-    text: String,
-    rows: Vec<(u64, usize, Option<String>)>,
+    inputs: Texts,
+    rows: Vec<(u64, Option<String>)>,
 }
 
 pub struct Load {
@@ -49,13 +55,39 @@ pub struct Loaded {
     pub plan: Plan,
 }
 
+fn spool_path(directory: &Directory) -> PathBuf {
+    directory.path().join("spool")
+}
+
 /// Files that were arriving when the daemon died hold personal data and belong to no job.
 pub(super) fn clear_spool(directory: &Directory) -> io::Result<()> {
-    let spool = directory.path().join("spool");
+    let spool = spool_path(directory);
     if spool.exists() {
         fs::remove_dir_all(&spool)?;
     }
     fs::create_dir(spool)
+}
+
+/// The disk room that a load has claimed and not yet used.
+#[derive(Default)]
+pub struct Room(usize);
+
+impl Room {
+    pub async fn take(&mut self, daemon: &Daemon, bytes: usize) -> Result<(), Error> {
+        if self.0 < bytes {
+            let step = bytes.max(ROOM_STEP);
+            (daemon.ask(move |batcher| Ok(batcher.check_room(0, step)?))).await?;
+            self.0 += step;
+        }
+        self.0 -= bytes;
+        Ok(())
+    }
+}
+
+pub fn unspooled(error: io::Error) -> Refusal {
+    let message =
+        format!("the file could not be spooled ({error}); free some space and send it again");
+    RefusalKind::Unavailable.because("disk_full", message)
 }
 
 fn refuse(code: &'static str, message: impl ToString) -> Error {
@@ -102,9 +134,9 @@ impl Load {
                     &self.options,
                     &self.target.input_fields(),
                     &mut |row| {
-                        slab.text.push_str(row.input);
-                        slab.rows.push((row.line, slab.text.len(), row.problem));
-                        slab.text.len() < SLAB_BYTES
+                        slab.inputs.push(row.input);
+                        slab.rows.push((row.line, row.problem));
+                        slab.inputs.bytes() < SLAB_BYTES
                             || sender.send(std::mem::take(&mut slab)).is_ok()
                     },
                 );
@@ -112,12 +144,11 @@ impl Load {
                 let _ = sender.send(slab);
                 layout
             });
-            slabs.into_iter().all(|Slab { text, rows }| {
-                let mut start = 0;
-                rows.into_iter().all(|(line, end, problem)| {
+            slabs.into_iter().all(|Slab { inputs, rows }| {
+                (inputs.iter().zip(rows)).all(|(input, (line, problem))| {
                     each(Row {
                         line,
-                        input: &text[std::mem::replace(&mut start, end)..end],
+                        input,
                         problem,
                     })
                 })
@@ -129,7 +160,12 @@ impl Load {
         })
     }
 
-    fn check(&self, max_queues: usize) -> Result<(Planner, Layout), Error> {
+    /// Resolves every row, and gives them to `keep` a page at a time.
+    fn resolve(
+        &self,
+        max_queues: usize,
+        mut keep: impl FnMut(&JobPage) -> Result<(), Error>,
+    ) -> Result<(Planner, Layout), Error> {
         let given = |name: &String| self.vars.iter().any(|(var, _)| var == name);
         if let Some(name) = self
             .target
@@ -148,22 +184,34 @@ impl Load {
         }
         let (mut planner, mut preparer) =
             (Planner::default(), Preparer::new(&self.target, &self.vars));
+        let (mut page, mut kept) = (JobPage::default(), Ok::<_, Error>(()));
+        let mut turn = |page: &mut JobPage, preparer: &mut Preparer| {
+            std::mem::swap(&mut page.prepared, preparer.prepared());
+            keep(page)?;
+            page.first += page.rows.len() as u64;
+            page.rows.clear();
+            page.inputs.clear();
+            page.prepared.clear();
+            Ok(())
+        };
+        let policy = &self.target.first_task().route.policy;
         let layout = self.read(&mut |mut row| {
-            match prepare(&mut preparer, &mut row) {
-                Some(Became::Refused(problem)) => planner.bad_row(row.line, problem),
-                Some(_) => planner.skipped_row(),
-                None => {
-                    let drafts = preparer.drafts();
-                    planner.good_row(
-                        drafts.place(&drafts.items[0]),
-                        drafts.items[0].measure,
-                        &self.target.first_task().route.policy,
-                    );
-                    preparer.clear();
-                }
+            let unsent = prepare(&mut preparer, &mut row);
+            let drafts = &preparer.prepared().drafts;
+            match (&unsent, drafts.items.last()) {
+                (None, Some(draft)) => planner.good_row(drafts.place(draft), draft.measure, policy),
+                (Some(Became::Refused(problem)), _) => planner.bad_row(row.line, problem),
+                _ => planner.skipped_row(),
             }
-            planner.queues() <= max_queues
+            page.rows.push((row.line, unsent));
+            page.inputs.push(row.input);
+            if page.rows.len() >= PAGE_ROWS || page.inputs.bytes() + drafts.text.len() >= PAGE_BYTES
+            {
+                kept = turn(&mut page, &mut preparer);
+            }
+            kept.is_ok() && planner.queues() <= max_queues
         })?;
+        kept.and_then(|()| turn(&mut page, &mut preparer))?;
         if planner.queues() > max_queues {
             let message = format!(
                 "the file has more than {max_queues} groups; check that batch_group_key is not unique to each row, or raise --max-queues"
@@ -173,56 +221,28 @@ impl Load {
         Ok((planner, layout))
     }
 
-    /// Stores the rows that the job lacks. One page is resolved while the one before it commits.
-    fn store(&self, daemon: &Daemon, id: JobId, mut wanted: u64) -> Result<(), Error> {
-        let runtime = Handle::current();
-        let mut preparer = Preparer::new(&self.target, &self.vars);
-        let (mut rows, mut bytes, mut read) = (Vec::new(), 0, 0);
-        let (mut committing, mut outcome) = (None, Ok(Some(wanted)));
-        let mut send = |rows: Vec<_>, preparer: &mut Preparer, end: u64| {
-            let submission = Submission {
-                target: self.target.clone(),
-                vars: self.vars.clone(),
-                prepared: preparer.take(),
-                trace: false,
-                flush: false,
-                key: None,
-            };
-            let page = JobPage {
-                first: end - rows.len() as u64,
-                rows,
-                submission,
-            };
-            let next = daemon.ask(move |batcher| batcher.add_rows(id, page));
-            committing
-                .replace(next)
-                .map_or(Ok(Some(end)), |earlier| runtime.block_on(earlier))
-        };
-        self.read(&mut |mut row| {
-            read += 1;
-            if read > wanted {
-                let problem = prepare(&mut preparer, &mut row);
-                bytes += row.input.len();
-                rows.push((row.line, row.input.to_owned(), problem));
+    /// Stores the rows that the job lacks.
+    fn store(&self, daemon: &Daemon, id: JobId, pages: Vec<Aside<JobPage>>) -> Result<(), Error> {
+        let (runtime, mut under_way) = (Handle::current(), VecDeque::new());
+        for page in pages {
+            let page = page.take().map_err(unspooled)?;
+            let (target, vars) = (self.target.clone(), self.vars.clone());
+            under_way
+                .push_back(daemon.ask(move |batcher| batcher.add_rows(id, target, vars, page)));
+            if under_way.len() == PAGES_UNDER_WAY
+                && let Some(oldest) = under_way.pop_front()
+                && !runtime.block_on(oldest)?
+            {
+                break;
             }
-            if rows.len() >= PAGE_ROWS || bytes + preparer.drafts().text.len() >= PAGE_BYTES {
-                outcome = send(std::mem::take(&mut rows), &mut preparer, read);
-                bytes = 0;
-                // Another loader of the same file may be ahead.
-                wanted = wanted.max(outcome.as_ref().ok().copied().flatten().unwrap_or(0));
-            }
-            matches!(outcome, Ok(Some(_)))
-        })?;
-        if outcome?.is_some() && !rows.is_empty() {
-            send(rows, &mut preparer, read)?;
         }
-        committing.map_or(Ok(()), |last| runtime.block_on(last).map(drop))
+        (under_way.into_iter()).try_for_each(|page| runtime.block_on(page).map(drop))
     }
 }
 
 impl Daemon {
     pub fn spool(&self) -> io::Result<NamedTempFile> {
-        NamedTempFile::new_in(self.directory.path().join("spool"))
+        NamedTempFile::new_in(spool_path(&self.directory))
     }
 
     /// Goes on when its caller hangs up.
@@ -254,7 +274,15 @@ impl Daemon {
                 .as_deref()
                 .is_none_or(|class| class == task.action.quota_class(None))
         });
-        let (planner, layout) = load.check(max_queues)?;
+        let (spool, mut room) = (spool_path(&self.directory), Room::default());
+        let (mut pages, mut buffer) = (Vec::new(), Vec::new());
+        let (planner, layout) = load.resolve(max_queues, |page| {
+            if !load.dry_run {
+                pages.push(Aside::put(page, &spool, &mut buffer).map_err(unspooled)?);
+                runtime.block_on(room.take(self, buffer.len()))?;
+            }
+            Ok(())
+        })?;
         let plan = Plan {
             earlier_job: earlier.map(|id| id.to_string()),
             ..planner.finish(quota)
@@ -268,7 +296,7 @@ impl Daemon {
         }
         let layout =
             serde_json::to_string(&layout).map_err(|error| refuse("unreadable_file", error))?;
-        let new = NewJob {
+        let file = JobFile {
             target: load.target.id().to_owned(),
             file_name: load.file_name.clone(),
             fingerprint,
@@ -278,12 +306,12 @@ impl Daemon {
         };
         let again = load.again;
         let (id, resumed, job) = runtime.block_on(self.ask(move |batcher| {
-            let (id, resumed) = batcher.begin_job(new, again)?;
+            let (id, resumed) = batcher.begin_job(file, again)?;
             Ok((id, resumed, batcher.job_view(id)?))
         }))?;
         tracing::info!(job = %id, target = job.target, rows = job.rows, resumed, "load");
         if job.stored < job.rows {
-            load.store(self, id, job.stored)?;
+            load.store(self, id, pages)?;
         }
         let job = runtime
             .block_on(self.look(move |batcher| batcher.job_view(id).map_err(Refusal::into)))?;

@@ -2,8 +2,10 @@
 
 mod clock;
 mod driver;
+mod errand;
 mod load;
 mod metrics;
+mod outlet;
 mod plan;
 mod preview;
 mod waiting;
@@ -13,21 +15,23 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, PoisonError, RwLock, mpsc};
 
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 pub use driver::Fatal;
-pub use load::{Load, Loaded};
+pub use load::{Load, Loaded, Room, unspooled};
 pub use plan::Plan;
 pub use preview::preview;
 pub use waiting::Waiting;
 
 use crate::batcher::{Batcher, Error, Refusal, RefusalKind, Settings};
 use crate::profile::{self, Profile};
-use crate::store::Directory;
+use crate::store::{Directory, StoreError};
 use crate::vendor::Vendor;
-use driver::{Driver, Message, Reply};
+use driver::{Driver, Message};
+use outlet::Outlet;
 
 /// Ends when the driver does.
 pub type Running = JoinHandle<Result<(), Fatal>>;
@@ -94,7 +98,7 @@ impl Daemon {
         if let Some(profile) = profile {
             live = live.after(profile)?;
             batcher.start(Arc::clone(&live.profile))?;
-            load::clear_spool(&directory).map_err(crate::store::StoreError::from)?;
+            load::clear_spool(&directory).map_err(StoreError::from)?;
         }
         let (sender, inbox) = mpsc::channel();
         let daemon = Arc::new(Daemon {
@@ -108,18 +112,28 @@ impl Daemon {
             released: CancellationToken::new(),
             next_waiter: AtomicU64::new(0),
         });
+        let vendors = Builder::new_multi_thread()
+            .thread_name("vendors")
+            .enable_all()
+            .build();
+        let vendors = vendors.map_err(StoreError::from)?;
         let driver = Driver {
             batcher,
             clock,
             inbox,
-            daemon: Arc::clone(&daemon),
-            runtime: tokio::runtime::Handle::current(),
+            outlet: Arc::new(Outlet {
+                daemon: Arc::clone(&daemon),
+                callers: Handle::current(),
+                vendors: vendors.handle().clone(),
+            }),
         };
         let (sender, ended) = oneshot::channel();
         let thread = std::thread::Builder::new().name("driver".into());
-        thread
-            .spawn(move || sender.send(driver.run()))
-            .map_err(crate::store::StoreError::from)?;
+        let drive = move || {
+            let _ = sender.send(driver.run());
+            vendors.shutdown_background();
+        };
+        thread.spawn(drive).map_err(StoreError::from)?;
         Ok((
             daemon,
             tokio::spawn(async { ended.await.unwrap_or(Err(Fatal::Panic)) }),
@@ -142,13 +156,8 @@ impl Daemon {
         T: Send + 'static,
         F: FnOnce(&mut Batcher) -> Result<T, Error> + Send + 'static,
     {
-        let (sender, answer) = oneshot::channel();
-        self.send(Message::Operation(Box::new(move |batcher| {
-            match change(batcher) {
-                Err(Error::Store(error)) => Err(error),
-                result => Ok(Box::new(move || drop(sender.send(result))) as Reply),
-            }
-        })));
+        let (errand, answer) = errand::new(change);
+        self.send(Message::Errand(errand));
         async {
             answer
                 .await

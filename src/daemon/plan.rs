@@ -69,11 +69,14 @@ impl Planner {
         self.plan.skipped_rows += 1;
     }
 
-    pub fn bad_row(&mut self, line: u64, message: String) {
+    pub fn bad_row(&mut self, line: u64, message: &str) {
         self.plan.rows += 1;
         self.plan.bad_rows += 1;
         if self.plan.problems.len() < LISTED {
-            self.plan.problems.push(RowProblem { line, message });
+            self.plan.problems.push(RowProblem {
+                line,
+                message: message.to_owned(),
+            });
         }
     }
 

@@ -116,9 +116,20 @@ pub fn plain_text(raw: &str) -> Cow<'_, str> {
     }
 }
 
+fn needs_escape(byte: u8) -> bool {
+    byte < b' ' || byte == b'"' || byte == b'\\'
+}
+
+/// Whether `text` can stand in a JSON string as it is.
+pub fn is_plain(text: &str) -> bool {
+    // With no early exit, the compiler checks many bytes at once.
+    !text
+        .bytes()
+        .fold(false, |any, byte| any | needs_escape(byte))
+}
+
 /// Appends `text` as the inside of a JSON string. Equal text always gives equal bytes.
 pub(super) fn push_escaped(out: &mut String, text: &str) {
-    let needs_escape = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
     let mut rest = text;
     while let Some(at) = rest.bytes().position(needs_escape) {
         out.push_str(&rest[..at]);

@@ -1,6 +1,7 @@
 //! One row of a table as text, whether it comes from CSV or a workbook.
 
 use super::text::trim;
+use crate::expression::json;
 use crate::limits::{MAX_COLUMNS, MAX_RECORD_BYTES};
 
 /// What a reader found wrong with a row while taking it apart.
@@ -87,6 +88,11 @@ impl Cells {
     pub fn width(&self) -> usize {
         let is_filled = |&index: &usize| self.get(index).is_some_and(|cell| !trim(cell).is_empty());
         (0..self.len()).rfind(is_filled).map_or(0, |last| last + 1)
+    }
+
+    /// Whether no cell needs an escape in JSON.
+    pub fn is_plain(&self) -> bool {
+        json::is_plain(&self.text)
     }
 
     pub fn is_blank(&self) -> bool {

@@ -24,7 +24,7 @@ pub fn split(mut text: &str, delimiter: u8, cells: &mut Cells) -> usize {
                 cells.fault = Some(Fault::BrokenQuote { cell: cells.len() });
                 text = &text[..start + first_line(rest).len()];
             }
-            let end = rest.bytes().position(|byte| ends_cell(byte, delimiter));
+            let end = memchr::memchr3(delimiter, b'\n', b'\r', rest.as_bytes());
             let cell = &rest[..end.unwrap_or(rest.len())];
             let unspaced = cell.strip_prefix(' ').filter(|_| cells.spaced && start > 0);
             cells.push(unspaced.unwrap_or(cell));

@@ -4,6 +4,7 @@ use super::Row;
 use super::cells::Fault;
 use super::results::FIX;
 use super::text::find_break;
+use crate::expression::json::push_string;
 use crate::limits::MAX_RECORD_BYTES;
 
 /// Reused from row to row, so that reading allocates nothing.
@@ -21,31 +22,47 @@ impl Input {
     }
 
     pub fn push_text(&mut self, key: &str, text: &str) {
-        self.push(key, |json| write_string(json, text));
+        self.push(
+            |json| push_string(json, key),
+            |json| push_string(json, text),
+        );
+    }
+
+    /// For a key and a text that are known to need no escapes.
+    pub fn push_plain(&mut self, key: &str, text: &str) {
+        let quote = |json: &mut String, text| {
+            json.push('"');
+            json.push_str(text);
+            json.push('"');
+        };
+        self.push(|json| quote(json, key), |json| quote(json, text));
     }
 
     pub fn push_json(&mut self, key: &str, value: &str) {
-        self.push(key, |json| match find_break(value) {
-            // No JSON string holds a bare line break, so these are all between tokens.
-            Some(_) => json.extend(value.split(['\n', '\r']).map(str::trim_ascii)),
-            None => json.push_str(value),
-        });
+        self.push(
+            |json| push_string(json, key),
+            |json| match find_break(value) {
+                // No JSON string holds a bare line break, so these are all between tokens.
+                Some(_) => json.extend(value.split(['\n', '\r']).map(str::trim_ascii)),
+                None => json.push_str(value),
+            },
+        );
     }
 
     /// A value that would take the input over the limit leaves a mark in its place, if that fits.
-    fn push(&mut self, key: &str, write_value: impl FnOnce(&mut String)) {
+    fn push(&mut self, write_key: impl FnOnce(&mut String), write_value: impl FnOnce(&mut String)) {
         let before_key = self.json.len();
         if before_key > 1 {
             self.json.push(',');
         }
-        write_string(&mut self.json, key);
+        write_key(&mut self.json);
         self.json.push(':');
         let before_value = self.json.len();
         write_value(&mut self.json);
         if self.json.len() >= MAX_RECORD_BYTES {
             self.too_large = true;
             self.json.truncate(before_value);
-            write_string(&mut self.json, FIX);
+            push_string(&mut self.json, FIX);
         }
         if self.json.len() >= MAX_RECORD_BYTES {
             self.json.truncate(before_key);
@@ -60,18 +77,5 @@ impl Input {
             input: &self.json,
             problem,
         }
-    }
-}
-
-fn write_string(json: &mut String, text: &str) {
-    if text
-        .bytes()
-        .any(|byte| matches!(byte, ..b' ' | b'"' | b'\\'))
-    {
-        json.push_str(&serde_json::Value::from(text).to_string());
-    } else {
-        json.push('"');
-        json.push_str(text);
-        json.push('"');
     }
 }

@@ -10,6 +10,7 @@ use super::results::{self, FIX, mark};
 use super::spreadsheet::{is_abbreviated, is_error, is_totals_row};
 use super::text::trim;
 use super::{Column, Fields, Format, ImportError, Layout, Row, header};
+use crate::expression::json::is_plain;
 
 pub struct Table {
     slots: Vec<Slot>,
@@ -17,6 +18,8 @@ pub struct Table {
     width: usize,
     /// In a results file, the position of the first added column.
     outcome_at: Option<usize>,
+    /// No key needs an escape in JSON.
+    plain_keys: bool,
     input: Input,
 }
 
@@ -80,6 +83,7 @@ impl Table {
             });
         }
         Ok(Self {
+            plain_keys: slots.iter().all(|slot| is_plain(&slot.column.key)),
             slots,
             width: names.len(),
             outcome_at: is_results_file.then_some(added.start),
@@ -110,6 +114,7 @@ impl Table {
             .already_sent(cells)
             .or_else(|| self.shape_problem(cells, last_line));
         let is_long = self.is_long(cells);
+        let is_plain = self.plain_keys && cells.is_plain();
         self.input.clear();
         for (at, slot) in self.slots.iter().enumerate() {
             let cell = cells.get(slot.position);
@@ -135,7 +140,11 @@ impl Table {
                     cell.into()
                 }
             };
-            self.input.push_text(&slot.column.key, &value);
+            if is_plain {
+                self.input.push_plain(&slot.column.key, &value);
+            } else {
+                self.input.push_text(&slot.column.key, &value);
+            }
         }
         let problem = problem.or_else(|| self.why_not_data(cells).map(str::to_owned));
         self.input.finish(cells.line, problem)

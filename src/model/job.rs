@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{ExecutionId, RecordId, Tally, Timestamp};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
+/// What was loaded, and where to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JobFile {
     /// A task id or a flow id.
     pub target: String,
     pub file_name: String,
@@ -16,6 +17,11 @@ pub struct Job {
     /// How the importer laid the rows out, as JSON.
     pub layout: String,
     pub rows: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Job {
+    pub file: JobFile,
     pub stored: u64,
     pub tally: Tally,
     /// The failed rows that an operator withdrew.
@@ -37,14 +43,14 @@ impl Job {
     }
 
     pub fn is_loading(&self) -> bool {
-        self.stored < self.rows && !self.cancelled
+        self.stored < self.file.rows && !self.cancelled
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct JobRow {
+pub struct JobRow<Text = String> {
     pub line: u64,
-    pub input: String,
+    pub input: Text,
     pub became: Became,
 }
 

@@ -8,6 +8,7 @@ mod job;
 mod policy;
 mod record;
 mod result;
+mod texts;
 mod time;
 
 pub use batch::*;
@@ -18,4 +19,5 @@ pub use job::*;
 pub use policy::*;
 pub use record::*;
 pub use result::*;
+pub use texts::*;
 pub use time::*;

@@ -36,13 +36,13 @@ impl<'a> Place<'a> {
 }
 
 /// Records that are resolved but not yet stored. They share one buffer.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Drafts {
     pub text: String,
     pub items: Vec<Draft>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Draft {
     /// Where its [`Place`] is in the text. Drafts may share one.
     pub place: Range<usize>,

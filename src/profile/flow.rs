@@ -15,6 +15,7 @@ use crate::expression::{Condition, Read, Root, Scope};
 pub struct Flow {
     pub id: String,
     pub steps: Vec<Step>,
+    reads_tasks: bool,
 }
 
 #[derive(Debug)]
@@ -80,6 +81,15 @@ struct StepSnapshot {
 }
 
 impl Flow {
+    pub(super) fn new(id: String, steps: Vec<Step>) -> Flow {
+        let reads_tasks = |step: &Step| step.exits_read("tasks") || step.task.reads_root("tasks");
+        Flow {
+            id,
+            reads_tasks: steps.iter().any(reads_tasks),
+            steps,
+        }
+    }
+
     /// What follows once `step` has its result. `result`, `input` and `tasks` are JSON objects,
     /// and `tasks` includes this step's result.
     pub fn after(
@@ -114,13 +124,16 @@ impl Flow {
         }
     }
 
-    /// Whether anything reads `result` or `tasks`.
-    pub fn reads_results(&self) -> bool {
-        self.reads_tasks() || self.steps.iter().any(|step| step.exits_read("result"))
+    /// Whether anything reads more of a step's result than these fields.
+    pub fn reads_more_than(&self, step: u32, fields: &[&str]) -> bool {
+        let is_more = |read: &Read| {
+            read.root == "result" && (read.field.as_deref()).is_none_or(|it| !fields.contains(&it))
+        };
+        self.reads_tasks || self.steps[step as usize].reads.iter().any(is_more)
     }
 
     pub fn reads_tasks(&self) -> bool {
-        (self.steps.iter()).any(|step| step.exits_read("tasks") || step.task.reads_root("tasks"))
+        self.reads_tasks
     }
 
     /// The top-level fields of `input` that its tasks and conditions read. One is required if a
@@ -172,7 +185,7 @@ impl Flow {
             Ok(Step::new(Arc::new(task), exits.collect::<Result<_, _>>()?))
         };
         match steps.into_iter().map(step).collect::<Result<_, String>>() {
-            Ok(steps) => Ok(Flow { id, steps }),
+            Ok(steps) => Ok(Flow::new(id, steps)),
             Err(cause) => Err(format!("the stored flow `{id}` cannot run: {cause}")),
         }
     }

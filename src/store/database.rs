@@ -37,6 +37,12 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, StoreError>) -> Result
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
 }
 
+/// sled frees replaced pages and its 8 MiB buffers through this collector, which by itself counts
+/// objects and not bytes, and so lets hundreds of megabytes pile up.
+pub(super) fn free_garbage() {
+    crossbeam_epoch::pin().flush();
+}
+
 impl Database {
     pub fn open(path: &Path) -> Result<Database, StoreError> {
         fs::DirBuilder::new()
@@ -100,9 +106,7 @@ impl Database {
     pub fn sync(&self) -> Result<(), StoreError> {
         self.db.flush()?;
         self.file.sync_data()?;
-        // sled frees replaced pages and its 8 MiB buffers through this collector, which by itself
-        // counts objects and not bytes, and so lets hundreds of megabytes pile up.
-        crossbeam_epoch::pin().flush();
+        free_garbage();
         Ok(())
     }
 

@@ -2,23 +2,19 @@
 //!
 //! Writes gather in memory, where reads already see them, until [`Disk::commit`].
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sled::transaction::{
-    TransactionError, Transactional, TransactionalTree, UnabortableTransactionError,
-};
 
-use super::codec::{self, PART_BYTES};
-use super::database::Database;
+use super::codec;
+use super::commit::{Changes, Commit, Sealing, Written};
+use super::database::{self, Database};
 use super::mirror::Mirror;
 use super::{Directory, StoreError};
 
-/// What a key costs in sled's file beyond its own bytes and its value's.
-const KEY_OVERHEAD: u64 = 48;
 /// The number of the last commit, and the live bytes.
 pub(super) const COMMIT: Key = Key::one(0);
 
@@ -47,7 +43,7 @@ tables! {
     Queues = "queues",
     /// Waiting records, by queue and by the position and arrival time of a chunk's last record.
     Chunks = "chunks",
-    /// Records that do not fill a chunk yet, by commit.
+    /// Records that are in no chunk yet, by commit.
     Journal = "journal",
     /// Runs of results, by queue and last position.
     Results = "results",
@@ -73,6 +69,8 @@ tables! {
 pub(super) struct Key(pub u64, pub u64, pub u64);
 
 impl Key {
+    const LAST: Key = Key(u64::MAX, u64::MAX, u64::MAX);
+
     pub const fn one(number: u64) -> Key {
         Key(number, 0, 0)
     }
@@ -104,19 +102,42 @@ impl Key {
     }
 }
 
-fn part_key(table: Table, key: &[u8], part: u32) -> Vec<u8> {
+pub(super) fn part_key(table: Table, key: &[u8], part: u32) -> Vec<u8> {
     [&[table as u8], key, &part.to_be_bytes()].concat()
 }
 
-/// A change to one of sled's keys.
-pub(super) type Write = (Table, sled::IVec, Option<sled::IVec>);
+#[derive(Clone, Copy)]
+enum Direction {
+    Up,
+    Down,
+}
+
+impl Direction {
+    fn find<T>(
+        self,
+        mut items: impl DoubleEndedIterator<Item = T>,
+        wanted: impl FnMut(&T) -> bool,
+    ) -> Option<T> {
+        match self {
+            Direction::Up => items.find(wanted),
+            Direction::Down => items.rfind(wanted),
+        }
+    }
+}
+
+/// A commit that another thread is writing. sled may or may not have its changes yet.
+struct Behind {
+    changes: Arc<Changes>,
+    thread: JoinHandle<Result<Written, StoreError>>,
+}
 
 pub(super) struct Disk {
     pub directory: Arc<Directory>,
-    pub database: Database,
+    pub database: Arc<Database>,
     pub generation: u64,
     pub mirror: Option<Mirror>,
-    staged: BTreeMap<(Table, Key), Option<Vec<u8>>>,
+    staged: Changes,
+    behind: Option<Behind>,
     pub commits: u64,
     pub live_bytes: u64,
     /// Bytes written by the last commit.
@@ -129,17 +150,17 @@ impl Disk {
         let current = directory.current()?;
         directory.remove_strays(current)?;
         let generation = current.unwrap_or(1);
-        let database = Database::open(&directory.store_path(generation))?;
+        let database = Arc::new(Database::open(&directory.store_path(generation))?);
         if current.is_none() {
             directory.set_current(generation)?;
         }
-        let staged = BTreeMap::new();
         let mut disk = Disk {
             directory,
             database,
             generation,
             mirror: None,
-            staged,
+            staged: Changes::new(),
+            behind: None,
             commits: 0,
             live_bytes: 0,
             last_written: 0,
@@ -174,6 +195,20 @@ impl Disk {
         self.staged.is_empty()
     }
 
+    /// The changes that reads must see before sled's values, newest first.
+    fn layers(&self) -> impl Iterator<Item = &Changes> {
+        let behind = self.behind.iter().map(|behind| &*behind.changes);
+        [&self.staged].into_iter().chain(behind)
+    }
+
+    fn change(&self, table: Table, key: Key) -> Option<&Option<Vec<u8>>> {
+        self.layers().find_map(|layer| layer.get(&(table, key)))
+    }
+
+    fn is_removed(&self, table: Table, key: Key) -> bool {
+        matches!(self.change(table, key), Some(None))
+    }
+
     pub fn get<T: DeserializeOwned>(
         &self,
         table: Table,
@@ -185,8 +220,8 @@ impl Disk {
     }
 
     pub fn get_bytes(&self, table: Table, key: Key) -> Result<Option<Vec<u8>>, StoreError> {
-        if let Some(staged) = self.staged.get(&(table, key)) {
-            return Ok(staged.clone());
+        if let Some(change) = self.change(table, key) {
+            return Ok(change.clone());
         }
         let key = key.bytes();
         let Some(first) = self.database.tree(table).get(key)? else {
@@ -211,56 +246,42 @@ impl Disk {
 
     /// The first key at or after `from`.
     pub fn key_from(&self, table: Table, from: Key) -> Result<Option<Key>, StoreError> {
-        let stored = self.first_unstaged(
-            table,
-            self.database.tree(table).range(from.bytes()..).keys(),
-        )?;
-        let staged = self
-            .staged
-            .range((table, from)..)
-            .take_while(|((own, _), _)| *own == table);
-        let staged = staged
-            .filter(|(_, value)| value.is_some())
-            .map(|((_, key), _)| *key)
-            .next();
-        Ok(stored.into_iter().chain(staged).min())
+        self.first_kept(table, from..=Key::LAST, Direction::Up)
     }
 
     /// The last key at or before `upto`.
     pub fn key_upto(&self, table: Table, upto: Key) -> Result<Option<Key>, StoreError> {
-        let stored = self.first_unstaged(
-            table,
-            self.database
-                .tree(table)
-                .range(..=upto.bytes())
-                .keys()
-                .rev(),
-        )?;
-        let staged = self.staged.range((
-            Bound::Included((table, Key::default())),
-            Bound::Included((table, upto)),
-        ));
-        let staged = staged
-            .rev()
-            .find(|(_, value)| value.is_some())
-            .map(|((_, key), _)| *key);
-        Ok(stored.max(staged))
+        self.first_kept(table, Key::default()..=upto, Direction::Down)
     }
 
-    fn first_unstaged(
+    fn first_kept(
         &self,
         table: Table,
-        keys: impl Iterator<Item = sled::Result<sled::IVec>>,
+        range: RangeInclusive<Key>,
+        direction: Direction,
     ) -> Result<Option<Key>, StoreError> {
-        for key in keys {
-            let misshapen =
-                || StoreError::Damaged(format!("a key in `{}` has the wrong length", table.name()));
-            let key = Key::read(&key?).ok_or_else(misshapen)?;
-            if !matches!(self.staged.get(&(table, key)), Some(None)) {
-                return Ok(Some(key));
-            }
-        }
-        Ok(None)
+        let (low, high) = range.into_inner();
+        let misshapen =
+            || StoreError::Damaged(format!("a key in `{}` has the wrong length", table.name()));
+        let tree = self.database.tree(table);
+        let stored = match direction {
+            Direction::Up => tree.range(low.bytes()..),
+            Direction::Down => tree.range(..=high.bytes()),
+        };
+        let stored = stored
+            .keys()
+            .map(|key| Key::read(&key?).ok_or_else(misshapen));
+        let kept = |key: &Key| !self.is_removed(table, *key);
+        let stored = direction.find(stored, |key| key.as_ref().map_or(true, kept));
+        let changed = self.layers().filter_map(|layer| {
+            let keys = layer.range((table, low)..=(table, high));
+            direction.find(keys.map(|((_, key), _)| *key), kept)
+        });
+        let found = changed.chain(stored.transpose()?);
+        Ok(match direction {
+            Direction::Up => found.min(),
+            Direction::Down => found.max(),
+        })
     }
 
     /// The first entry at or after `from`.
@@ -309,91 +330,57 @@ impl Disk {
 
     /// Writes all that is staged, whole or not at all, and returns once it is synced.
     pub fn commit(&mut self) -> Result<(), StoreError> {
-        let mut writes: Vec<Write> = Vec::with_capacity(self.staged.len());
-        for ((table, key), value) in std::mem::take(&mut self.staged) {
-            seal_in_parts(table, key, value, &mut writes);
-        }
+        let written = self.next_commit()?.write()?;
+        self.note(written);
+        Ok(())
+    }
+
+    /// Like [`Disk::commit`], but on another thread, which calls `then` once it is synced. Reads
+    /// and staging go on meanwhile. An error comes out of the next [`Disk::settle`].
+    pub fn commit_behind(
+        &mut self,
+        then: impl FnOnce() + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let commit = self.next_commit()?;
+        let changes = Arc::clone(&commit.sealing.changes);
+        let thread = thread::Builder::new().name("commit".into());
+        let thread = thread.spawn(|| commit.write().inspect(|_| then()))?;
+        self.behind = Some(Behind { changes, thread });
+        Ok(())
+    }
+
+    fn next_commit(&mut self) -> Result<Commit, StoreError> {
+        let mut sealing = Sealing::new(std::mem::take(&mut self.staged));
+        sealing.seal_while(|| self.is_syncing());
+        self.settle()?;
         self.commits += 1;
-        let applied = self
-            .database
-            .trees
-            .as_slice()
-            .transaction(|trees| Ok(self.apply(trees, &writes)?));
-        let (live_bytes, further) = applied
-            .map_err(|(TransactionError::Abort(error) | TransactionError::Storage(error))| error)?;
-        self.database.sync()?;
-        self.directory.acknowledge(self.commits)?;
-        for (table, key, value) in &writes {
-            self.database
-                .weigh(*table, key, value.as_deref().unwrap_or_default())?;
-        }
-        self.live_bytes = live_bytes;
-        self.last_written = writes
-            .iter()
-            .map(|(_, key, value)| weight(key, value))
-            .sum();
-        if let Some(mirror) = &mut self.mirror {
-            mirror.follow(writes.into_iter().chain(further));
+        Ok(Commit {
+            number: self.commits,
+            sealing,
+            database: Arc::clone(&self.database),
+            directory: Arc::clone(&self.directory),
+            live_bytes: self.live_bytes,
+        })
+    }
+
+    pub fn is_syncing(&self) -> bool {
+        (self.behind.as_ref()).is_some_and(|behind| !behind.thread.is_finished())
+    }
+
+    /// Returns when every commit that has begun is synced.
+    pub fn settle(&mut self) -> Result<(), StoreError> {
+        if let Some(Behind { thread, .. }) = self.behind.take() {
+            let written = thread.join();
+            self.note(written.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            database::free_garbage();
         }
         Ok(())
     }
 
-    /// Returns the live bytes afterwards, and the writes that `writes` made necessary.
-    fn apply(
-        &self,
-        trees: &[TransactionalTree],
-        writes: &[Write],
-    ) -> Result<(u64, Vec<Write>), UnabortableTransactionError> {
-        let mut live = self.live_bytes;
-        let mut write = |(table, key, value): &Write| {
-            let tree = &trees[*table as usize];
-            let old = match value {
-                Some(value) => tree.insert(key, value)?,
-                None => tree.remove(key)?,
-            };
-            live = (live + weight(key, value)).saturating_sub(weight(key, &old));
-            Ok::<_, UnabortableTransactionError>(old)
-        };
-        let parts = |value: &Option<sled::IVec>| value.as_deref().map_or(0, codec::further_parts);
-        let mut further = Vec::new();
-        for change @ (table, key, value) in writes {
-            let old = write(change)?
-                .filter(|old| codec::further_parts(old) > 0 && codec::is_intact(key, old));
-            for stale in parts(value) + 1..=parts(&old) {
-                further.push((Table::Parts, part_key(*table, key, stale).into(), None));
-                write(&further[further.len() - 1])?;
-            }
+    fn note(&mut self, written: Written) {
+        (self.live_bytes, self.last_written) = (written.live_bytes, written.bytes);
+        if let Some(mirror) = &mut self.mirror {
+            mirror.follow(written.writes.into_iter());
         }
-        let mut note = Vec::new();
-        codec::encode_into(&mut note, &(self.commits, live));
-        let note = sled::IVec::from(codec::seal(&COMMIT.bytes(), 0, &note));
-        trees[Table::Meta as usize].insert(&COMMIT.bytes(), &note)?;
-        further.push((Table::Meta, COMMIT.bytes().as_slice().into(), Some(note)));
-        Ok((live, further))
-    }
-}
-
-fn weight(key: &[u8], value: &Option<sled::IVec>) -> u64 {
-    value
-        .as_ref()
-        .map_or(0, |value| (key.len() + value.len()) as u64 + KEY_OVERHEAD)
-}
-
-fn seal_in_parts(table: Table, key: Key, value: Option<Vec<u8>>, writes: &mut Vec<Write>) {
-    let key = key.bytes();
-    let Some(value) = value else {
-        return writes.push((table, key.as_slice().into(), None));
-    };
-    let mut parts = value.chunks(PART_BYTES);
-    let first = parts.next().unwrap_or_default();
-    writes.push((
-        table,
-        key.as_slice().into(),
-        Some(codec::seal(&key, parts.len() as u32, first).into()),
-    ));
-    for (part, number) in parts.zip(1..) {
-        let key = part_key(table, &key, number);
-        let sealed = codec::seal(&key, 0, part);
-        writes.push((Table::Parts, key.into(), Some(sealed.into())));
     }
 }

@@ -93,7 +93,7 @@ impl Store {
     }
 
     /// Adds rows after those that the job already has.
-    pub fn add_rows(&mut self, id: JobId, rows: &[JobRow]) {
+    pub fn add_rows(&mut self, id: JobId, rows: &[JobRow<&str>]) {
         if let Some(job) = self.job_mut(id).filter(|_| !rows.is_empty()) {
             job.stored += rows.len() as u64;
             let key = Key(id.0, job.stored - 1, 0);

@@ -5,9 +5,11 @@
 
 use std::ops::Bound;
 use std::path::Path;
+use std::sync::Arc;
 
+use super::commit::Write;
 use super::database::Database;
-use super::disk::{COMMIT, Disk, Table, Write};
+use super::disk::{COMMIT, Disk, Table};
 use super::{Directory, StoreError, codec};
 
 /// One slice keeps a commit waiting for a few milliseconds.
@@ -94,13 +96,13 @@ impl Mirror {
 impl Drop for Mirror {
     fn drop(&mut self) {
         if let Some(unfinished) = self.database.take() {
-            discard(unfinished);
+            discard(Arc::new(unfinished));
         }
     }
 }
 
 /// A database that is left behind is removed at the next start.
-fn discard(database: Database) {
+fn discard(database: Arc<Database>) {
     let _ = std::fs::remove_dir_all(&database.path);
     // Closing it makes the file system free its blocks, which can take seconds.
     std::thread::spawn(move || drop(database));
@@ -132,6 +134,9 @@ impl Disk {
 
     /// Copies a slice. The outer error is the store's own; the inner result is the copy's end.
     pub fn continue_copy(&mut self) -> Result<Option<Result<(), StoreError>>, StoreError> {
+        if self.mirror.is_some() {
+            self.settle()?;
+        }
         let Some(mut mirror) = self.mirror.take() else {
             return Ok(None);
         };
@@ -159,7 +164,7 @@ impl Disk {
         }
         self.directory.set_current(generation)?;
         self.generation = generation;
-        discard(std::mem::replace(&mut self.database, copy));
+        discard(std::mem::replace(&mut self.database, Arc::new(copy)));
         Ok(Some(Ok(())))
     }
 }

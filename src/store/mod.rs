@@ -3,8 +3,10 @@
 //! Every operation is staged, and later reads see it. [`Store::commit`] makes all that is staged
 //! durable in one transaction and one sync; nothing may be acknowledged, sent or reported before.
 
+mod aside;
 mod backlog;
 mod codec;
+mod commit;
 mod database;
 mod directory;
 mod disk;
@@ -28,6 +30,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+pub use aside::Aside;
 pub use directory::Directory;
 pub use error::StoreError;
 pub use history::SpentCall;
@@ -253,6 +256,29 @@ impl Store {
     /// Stores the engine's changed queues with all else that is staged, and syncs. Returns whether
     /// there was anything to write.
     pub fn commit(&mut self, engine: &mut Engine, now: Timestamp) -> Result<bool, StoreError> {
+        let any = self.stage(engine, now)?;
+        if any {
+            self.disk.commit()?;
+        }
+        self.disk.settle().map(|()| any)
+    }
+
+    /// Like [`Store::commit`], but it may return before the sync, so that the next turn's work
+    /// overlaps it. `then` is called once this commit and all before it are synced, or never.
+    pub fn commit_behind(
+        &mut self,
+        engine: &mut Engine,
+        now: Timestamp,
+        then: impl FnOnce(bool) + Send + 'static,
+    ) -> Result<(), StoreError> {
+        if self.stage(engine, now)? {
+            self.disk.commit_behind(|| then(true))
+        } else {
+            self.disk.settle().map(|()| then(false))
+        }
+    }
+
+    fn stage(&mut self, engine: &mut Engine, now: Timestamp) -> Result<bool, StoreError> {
         let disk = &mut self.disk;
         let mut changed = engine.take_changed();
         changed.extend(self.backlog.take_sealed(disk));
@@ -285,7 +311,6 @@ impl Store {
         self.calls_in_commit = 0;
         disk.put(Table::Meta, COUNTERS, &self.counters);
         disk.put(Table::Meta, STATE, &self.state);
-        disk.commit()?;
         Ok(true)
     }
 
@@ -304,6 +329,11 @@ impl Store {
     /// Rises with each commit.
     pub fn commits(&self) -> u64 {
         self.disk.commits
+    }
+
+    /// Whether a commit is under way on another thread.
+    pub fn is_syncing(&self) -> bool {
+        self.disk.is_syncing()
     }
 
     pub fn is_copying(&self) -> bool {

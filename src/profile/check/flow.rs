@@ -54,10 +54,7 @@ pub fn build(spec: &FlowSpec, spot: Spot<'_>, declared: &Declared, profile: &Pro
             steps.push(Step::new(task.clone(), exits));
         }
     }
-    Flow {
-        id: id.clone(),
-        steps,
-    }
+    Flow::new(id.clone(), steps)
 }
 
 fn build_exit(spec: &ExitSpec, spot: Spot<'_>, order: &[&str], step: usize) -> Option<Exit> {

@@ -69,15 +69,19 @@ fn a_restored_flow_drafts_the_same_records_and_needs_its_actions() {
 
 #[test]
 fn a_flow_says_what_it_reads() {
-    let reads = |steps| {
+    let reads = |steps: &str| {
         let flow = &valid(&flow(steps)).flows["f"];
-        (flow.reads_results(), flow.reads_tasks())
+        (flow.reads_more_than(0, &["status"]), flow.reads_tasks())
     };
     assert_eq!(reads("{task_id: a}, {task_id: b}"), (false, false));
     assert_eq!(
         reads("{task_id: a, exit_conditions: [{when: result.error, end: failed}]}"),
         (true, false)
     );
+    for (when, more) in [("result.status", false), ("result", true)] {
+        let steps = format!("{{task_id: a, exit_conditions: [{{when: {when}, end: failed}}]}}");
+        assert_eq!(reads(&steps), (more, false));
+    }
     assert_eq!(reads("{task_id: a}, {task_id: c}"), (true, true));
     let fields = valid(&flow(BRANCHING)).flows["f"].input_fields();
     assert_eq!(

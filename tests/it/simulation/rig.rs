@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use batchd::batcher::{
-    Audience, Batcher, Cursor, Dispatch, JobPage, LetterFilter, NewJob, Preparer, Settings,
-    Submission, Target,
+    Audience, Batcher, Cursor, Dispatch, JobPage, LetterFilter, Preparer, Settings, Submission,
+    Target,
 };
 use batchd::model::{
-    CallEnd, ExecutionId, Fault, FaultClass, JobId, Outcome, Place, Reason, RecordId, Timestamp,
-    Verdict,
+    CallEnd, ExecutionId, Fault, FaultClass, JobFile, JobId, Outcome, Place, Reason, RecordId,
+    Timestamp, Verdict,
 };
 use batchd::profile::Profile;
 use batchd::store::{Accepted, Directory, IdempotencyKey};
@@ -206,11 +206,11 @@ impl Rig {
     }
 
     pub fn accept(&mut self, target: &str, inputs: &[Value], number: Option<u64>) -> Accepted {
-        let submission = Submission {
+        let mut submission = Submission {
             key: number.map(key),
             ..self.submission(target, inputs)
         };
-        self.batcher().submit(submission).unwrap()
+        self.batcher().submit(&mut submission).unwrap()
     }
 
     pub fn submit(&mut self, task: &str, inputs: &[Value]) -> Vec<RecordId> {
@@ -221,7 +221,7 @@ impl Rig {
     }
 
     pub fn begin_job(&mut self, target: &str, rows: usize) -> JobId {
-        let new = NewJob {
+        let new = JobFile {
             target: target.into(),
             file_name: "rows.csv".into(),
             fingerprint: [0; 16],
@@ -233,13 +233,20 @@ impl Rig {
     }
 
     pub fn add_rows(&mut self, job: JobId, target: &str, first: u64, inputs: &[Value]) {
-        let rows = (first..).zip(inputs);
-        let page = JobPage {
+        let submission = self.submission(target, inputs);
+        let mut page = JobPage {
             first,
-            rows: rows.map(|(n, row)| (n, row.to_string(), None)).collect(),
-            submission: self.submission(target, inputs),
+            prepared: submission.prepared,
+            ..JobPage::default()
         };
-        self.batcher().add_rows(job, page).unwrap();
+        for (line, input) in (first..).zip(inputs) {
+            page.rows.push((line, None));
+            page.inputs.push(&input.to_string());
+        }
+        (self
+            .batcher()
+            .add_rows(job, submission.target, Vec::new(), page))
+        .unwrap();
     }
 
     pub fn result(&mut self, id: RecordId) -> Value {
