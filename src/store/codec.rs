@@ -58,6 +58,10 @@ pub(super) fn is_intact(key: &[u8], sealed: &[u8]) -> bool {
     sealed.len() >= HEAD_BYTES && sealed[..4] == checksum(key, &sealed[4..])
 }
 
+pub(super) fn stated_checksum(sealed: &[u8]) -> u32 {
+    (sealed.first_chunk()).map_or(0, |checksum| u32::from_le_bytes(*checksum))
+}
+
 pub(super) fn further_parts(sealed: &[u8]) -> u32 {
     sealed
         .get(4..)

@@ -10,10 +10,8 @@ use sled::transaction::{
 use super::codec::{self, PART_BYTES};
 use super::database::Database;
 use super::disk::{COMMIT, Key, Table, part_key};
+use super::sum::Sum;
 use super::{Directory, StoreError};
-
-/// What a key costs in sled's file beyond its own bytes and its value's.
-const KEY_OVERHEAD: u64 = 48;
 
 /// New values, and `None` for a removal.
 pub(super) type Changes = BTreeMap<(Table, Key), Option<Vec<u8>>>;
@@ -52,11 +50,11 @@ pub(super) struct Commit {
     pub database: Arc<Database>,
     pub directory: Arc<Directory>,
     /// Before this commit.
-    pub live_bytes: u64,
+    pub sum: Sum,
 }
 
 pub(super) struct Written {
-    pub live_bytes: u64,
+    pub sum: Sum,
     pub bytes: u64,
     pub writes: Vec<Write>,
 }
@@ -66,7 +64,7 @@ impl Commit {
     pub fn write(mut self) -> Result<Written, StoreError> {
         self.sealing.seal_while(|| true);
         let trees = self.database.trees.as_slice();
-        let (live_bytes, further) = (trees.transaction(|trees| Ok(self.apply(trees)?)))
+        let (sum, further) = (trees.transaction(|trees| Ok(self.apply(trees)?)))
             .map_err(|(TransactionError::Abort(error) | TransactionError::Storage(error))| error)?;
         self.database.sync()?;
         self.directory.acknowledge(self.number)?;
@@ -74,29 +72,25 @@ impl Commit {
         for (table, key, value) in &writes {
             self.database
                 .weigh(*table, key, value.as_deref().unwrap_or_default())?;
-            bytes += weight(key, value);
+            bytes += Sum::of(key, value.as_deref()).bytes;
         }
         writes.extend(further);
-        Ok(Written {
-            live_bytes,
-            bytes,
-            writes,
-        })
+        Ok(Written { sum, bytes, writes })
     }
 
-    /// Returns the live bytes afterwards, and the writes that `writes` made necessary.
+    /// Returns the sum afterwards, and the writes that `writes` made necessary.
     fn apply(
         &self,
         trees: &[TransactionalTree],
-    ) -> Result<(u64, Vec<Write>), UnabortableTransactionError> {
-        let mut live = self.live_bytes;
+    ) -> Result<(Sum, Vec<Write>), UnabortableTransactionError> {
+        let mut sum = self.sum;
         let mut write = |(table, key, value): &Write| {
             let tree = &trees[*table as usize];
             let old = match value {
                 Some(value) => tree.insert(key, value)?,
                 None => tree.remove(key)?,
             };
-            live = (live + weight(key, value)).saturating_sub(weight(key, &old));
+            sum.replace(Sum::of(key, old.as_deref()), Sum::of(key, value.as_deref()));
             Ok::<_, UnabortableTransactionError>(old)
         };
         let parts = |value: &Option<sled::IVec>| value.as_deref().map_or(0, codec::further_parts);
@@ -110,18 +104,12 @@ impl Commit {
             }
         }
         let mut note = Vec::new();
-        codec::encode_into(&mut note, &(self.number, live));
+        codec::encode_into(&mut note, &(self.number, sum));
         let note = sled::IVec::from(codec::seal(&COMMIT.bytes(), 0, &note));
         trees[Table::Meta as usize].insert(&COMMIT.bytes(), &note)?;
         further.push((Table::Meta, COMMIT.bytes().as_slice().into(), Some(note)));
-        Ok((live, further))
+        Ok((sum, further))
     }
-}
-
-fn weight(key: &[u8], value: &Option<sled::IVec>) -> u64 {
-    value
-        .as_ref()
-        .map_or(0, |value| (key.len() + value.len()) as u64 + KEY_OVERHEAD)
 }
 
 fn seal_in_parts(table: Table, key: Key, value: Option<&[u8]>, writes: &mut Vec<Write>) {

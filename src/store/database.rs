@@ -18,6 +18,7 @@ const BYTES_PER_ACCESS: usize = 2048;
 const RECLAIM_EVERY_MS: u64 = 25;
 /// sled's own threads hold its file lock for a moment after a handle is dropped.
 const LOCK_TRIES: u32 = 500;
+pub(super) const COMMIT_THREAD: &str = "commit";
 
 pub(super) struct Database {
     pub path: PathBuf,
@@ -35,6 +36,11 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, StoreError>) -> Result
         ))
     };
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
+}
+
+/// Whether this is one of the store's own threads. sled 0.34.7 names the last two.
+pub fn is_store_thread(name: &str) -> bool {
+    name == COMMIT_THREAD || name == "log flusher" || name.starts_with("sled-io")
 }
 
 /// sled frees replaced pages and its 8 MiB buffers through this collector, which by itself counts

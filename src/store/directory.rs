@@ -136,7 +136,9 @@ impl Directory {
     /// opening it is an error, and is left as it is for a restore.
     pub(super) fn current(&self) -> Result<Option<u64>, StoreError> {
         match self.current_with_holes()? {
-            Some((_, holes)) if !holes.is_empty() => Err(StoreError::Damaged(holes::WORDS.into())),
+            Some((_, holes)) if holes.iter().any(|hole| hole.certain) => {
+                Err(StoreError::Damaged(holes::WORDS.into()))
+            }
             current => Ok(current.map(|(number, _)| number)),
         }
     }

@@ -13,9 +13,10 @@ use super::codec;
 use super::commit::{Changes, Commit, Sealing, Written};
 use super::database::{self, Database};
 use super::mirror::Mirror;
+use super::sum::{self, Sum};
 use super::{Directory, StoreError};
 
-/// The number of the last commit, and the live bytes.
+/// The number of the last commit, and the [`Sum`] after it.
 pub(super) const COMMIT: Key = Key::one(0);
 
 macro_rules! tables {
@@ -139,7 +140,7 @@ pub(super) struct Disk {
     staged: Changes,
     behind: Option<Behind>,
     pub commits: u64,
-    pub live_bytes: u64,
+    pub sum: Sum,
     /// Bytes written by the last commit.
     pub last_written: u64,
 }
@@ -162,19 +163,24 @@ impl Disk {
             staged: Changes::new(),
             behind: None,
             commits: 0,
-            live_bytes: 0,
+            sum: Sum::default(),
             last_written: 0,
         };
-        (disk.commits, disk.live_bytes) = disk
+        (disk.commits, disk.sum) = disk
             .get(Table::Meta, COMMIT)
             .unwrap_or_default()
             .unwrap_or_default();
         Ok(disk)
     }
 
-    /// Commits that were acknowledged and that sled no longer has.
-    pub fn vanished_commits(&self) -> Result<u64, StoreError> {
-        Ok(self.directory.acknowledged()?.saturating_sub(self.commits))
+    /// Checks that sled still has all that was acknowledged. It reads every value.
+    pub fn check(&self) -> Result<(), StoreError> {
+        let what = match self.directory.acknowledged()?.saturating_sub(self.commits) {
+            0 if database::guarded(|| Sum::held_by(&self.database))? == self.sum => return Ok(()),
+            0 => sum::WORDS.into(),
+            lost => format!("the last {lost} acknowledged commits are gone"),
+        };
+        Err(StoreError::Damaged(what))
     }
 
     pub fn put<T: Serialize + ?Sized>(&mut self, table: Table, key: Key, value: &T) {
@@ -343,7 +349,7 @@ impl Disk {
     ) -> Result<(), StoreError> {
         let commit = self.next_commit()?;
         let changes = Arc::clone(&commit.sealing.changes);
-        let thread = thread::Builder::new().name("commit".into());
+        let thread = thread::Builder::new().name(database::COMMIT_THREAD.into());
         let thread = thread.spawn(|| commit.write().inspect(|_| then()))?;
         self.behind = Some(Behind { changes, thread });
         Ok(())
@@ -359,7 +365,7 @@ impl Disk {
             sealing,
             database: Arc::clone(&self.database),
             directory: Arc::clone(&self.directory),
-            live_bytes: self.live_bytes,
+            sum: self.sum,
         })
     }
 
@@ -378,9 +384,52 @@ impl Disk {
     }
 
     fn note(&mut self, written: Written) {
-        (self.live_bytes, self.last_written) = (written.live_bytes, written.bytes);
+        (self.sum, self.last_written) = (written.sum, written.bytes);
         if let Some(mirror) = &mut self.mirror {
             mirror.follow(written.writes.into_iter());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    fn entries(disk: &Disk) -> Vec<(u64, u8)> {
+        let mut entries = Vec::new();
+        (disk.scan(Table::Names, |key, value| entries.push((key.0, value)))).unwrap();
+        entries
+    }
+
+    #[test]
+    fn reads_see_a_commit_that_is_under_way_and_what_is_staged_after_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let directory = Arc::new(Directory::create(dir.path(), "a test").unwrap());
+        let mut disk = Disk::open(directory).unwrap();
+        (1..=3).for_each(|key| disk.put(Table::Names, Key::one(key), &0u8));
+        disk.commit().unwrap();
+
+        disk.remove(Table::Names, Key::one(1));
+        (3..=5).for_each(|key| disk.put(Table::Names, Key::one(key), &1u8));
+        let commit = disk.next_commit().unwrap();
+        let (release, held) = mpsc::channel();
+        disk.behind = Some(Behind {
+            changes: Arc::clone(&commit.sealing.changes),
+            thread: thread::spawn(move || held.recv().map(|()| commit.write()).unwrap()),
+        });
+        assert_eq!(entries(&disk), [(2, 0), (3, 1), (4, 1), (5, 1)]);
+        disk.put(Table::Names, Key::one(4), &2u8);
+        disk.remove(Table::Names, Key::one(5));
+        let expected = [(2, 0), (3, 1), (4, 2)];
+        assert_eq!(entries(&disk), expected);
+        let last = disk.key_upto(Table::Names, Key::LAST).unwrap();
+        assert_eq!(last, Some(Key::one(4)));
+
+        release.send(()).unwrap();
+        disk.commit().unwrap();
+        assert_eq!(entries(&disk), expected);
+        disk.check().unwrap();
     }
 }

@@ -21,6 +21,7 @@ mod mirror;
 mod repair;
 mod results;
 mod retention;
+mod sum;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -31,6 +32,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use aside::Aside;
+pub use database::is_store_thread;
 pub use directory::Directory;
 pub use error::StoreError;
 pub use history::SpentCall;
@@ -126,12 +128,8 @@ impl Store {
     /// Returns the store and its queues, oldest first.
     pub fn open(directory: Arc<Directory>) -> Result<(Store, Vec<(QueueId, Queue)>), StoreError> {
         let disk = Disk::open(directory)?;
-        match disk.vanished_commits()? {
-            0 => database::guarded(|| Store::load(disk)),
-            lost => Err(StoreError::Damaged(format!(
-                "its last {lost} acknowledged commits are gone"
-            ))),
-        }
+        disk.check()?;
+        database::guarded(|| Store::load(disk))
     }
 
     fn load(mut disk: Disk) -> Result<(Store, Vec<(QueueId, Queue)>), StoreError> {
@@ -321,7 +319,7 @@ impl Store {
 
     pub fn usage(&self) -> Result<Usage, StoreError> {
         Ok(Usage {
-            live_bytes: self.disk.live_bytes,
+            live_bytes: self.disk.sum.bytes,
             file_bytes: self.disk.database.file_bytes()?,
         })
     }

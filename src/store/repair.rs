@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::database::guarded;
-use super::disk::{Disk, Key, Table};
+use super::disk::{COMMIT, Disk, Key, Table};
 use super::{COUNTERS, Directory, Store, StoreError, migrate, migrations};
 use crate::engine::{Engine, Positions, Selector};
 use crate::model::{Origin, QueueId, Timestamp};
@@ -58,8 +58,9 @@ fn walk(
     mut each: impl FnMut(Table, Key, Vec<u8>) -> Result<(), StoreError>,
 ) -> Result<Vec<String>, StoreError> {
     let mut damage = Vec::new();
-    if let lost @ 1.. = disk.vanished_commits()? {
-        damage.push(format!("the last {lost} acknowledged commits are gone"));
+    match disk.check() {
+        Err(StoreError::Damaged(what)) => damage.push(what),
+        checked => checked?,
     }
     for &table in Table::ALL.iter().filter(|table| **table != Table::Parts) {
         let mut bad = 0;
@@ -132,9 +133,14 @@ fn unreadable(store: &mut Store, id: QueueId, wanted: &Positions) -> Result<Posi
 /// Opens `from` or, if its log has holes, a mended copy of it in `scratch`.
 fn open_source(from: Arc<Directory>, scratch: &Path) -> Result<(Disk, Vec<String>), StoreError> {
     let current = from.current_with_holes()?;
-    let Some((number, holes)) = current.filter(|(_, holes)| !holes.is_empty()) else {
+    let Some((number, mut holes)) = current.filter(|(_, holes)| !holes.is_empty()) else {
         return Ok((guarded(|| Disk::open(from))?, Vec::new()));
     };
+    if holes.iter().any(|hole| hole.certain) {
+        holes.retain(|hole| hole.certain);
+    } else if let Ok(disk) = guarded(|| Disk::open(Arc::clone(&from))) {
+        return Ok((disk, Vec::new()));
+    }
     let copy = Directory::create(scratch, "batchd restore")?;
     let database = copy.store_path(number);
     fs::create_dir(&database)?;
@@ -168,6 +174,9 @@ pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> 
     disk.commits = source.commits;
     let mut unsynced = 0;
     damage.extend(walk(&source, |table, key, bytes| {
+        if (table, key) == (Table::Meta, COMMIT) {
+            return Ok(());
+        }
         unsynced += bytes.len() + 1024;
         disk.put_bytes(table, key, bytes);
         if unsynced > 16 << 20 {

@@ -12,6 +12,7 @@ use std::path::Path;
 
 use crate::store::codec;
 use crate::store::disk::Key;
+use crate::store::sum::Sum;
 
 const SEGMENT_HEADER_BYTES: usize = 20;
 /// No message starts this close to a segment's end.
@@ -30,6 +31,8 @@ const LINK: u8 = 10;
 
 /// A stretch of the file that fails its checksum, with good messages after it.
 pub struct Hole {
+    /// No power cut explains it. Any other is damage only if the store then proves not to be whole.
+    pub certain: bool,
     offset: u64,
     segment: u64,
     bytes: Vec<u8>,
@@ -98,7 +101,7 @@ impl Message<'_> {
         let mut rest = self.body.strip_prefix(&[0]).filter(|_| self.kind == LINK)?;
         let key = sized(&mut rest).filter(|key| *key == Key::default().bytes())?;
         let note = codec::unseal(key, sized(&mut rest)?)?;
-        codec::decode::<(u64, u64)>(&note).ok().map(|note| note.0)
+        codec::decode::<(u64, Sum)>(&note).ok().map(|note| note.0)
     }
 }
 
@@ -146,8 +149,8 @@ fn layout(database: &Path) -> io::Result<Option<(u64, u64)>> {
     Ok(segment_bytes.zip(Some(snapshot)))
 }
 
-/// The holes that no crash explains, in the part of the log that sled would replay. A hole is the
-/// torn end of a write unless an acknowledged commit follows it, or the whole file was `synced`.
+/// The holes in the part of the log that sled would replay. A hole is only the torn end of a write
+/// unless an acknowledged commit follows it, or the whole file was `synced`.
 pub fn find(database: &Path, acknowledged: u64, synced: bool) -> io::Result<Vec<Hole>> {
     let Some((size, snapshot)) = layout(database)? else {
         return Ok(Vec::new());
@@ -172,13 +175,13 @@ pub fn find(database: &Path, acknowledged: u64, synced: bool) -> io::Result<Vec<
     for (segment, offset) in segments {
         bytes.resize(size.min(length - offset) as usize, 0);
         file.read_exact_at(&mut bytes, offset)?;
-        let (mut holes, commit_at) = scan(&bytes, segment, acknowledged);
+        let (holes, commit_at) = scan(&bytes, segment, acknowledged);
         let lone = matches!(&holes[..], [hole] if hole.start >= REUSED_BYTES);
-        holes.retain(|_| synced || lone || segment >= last_stable);
         if let Some(at) = commit_at {
             before_commit = found.len() + holes.partition_point(|hole| hole.start < at);
         }
         found.extend(holes.into_iter().map(|hole| Hole {
+            certain: synced || lone || segment >= last_stable,
             offset: offset + hole.start as u64,
             segment,
             bytes: bytes[hole].to_vec(),

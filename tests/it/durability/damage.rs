@@ -83,6 +83,25 @@ fn filled() -> Daemon {
     daemon
 }
 
+fn store(daemon: &Daemon) -> String {
+    format!("data/{}", daemon.read("data/current").trim())
+}
+
+/// A copy of a stopped daemon, with these bytes as sled's file.
+fn copy_with(original: &Daemon, profile: Profile, db: &[u8]) -> Daemon {
+    let (daemon, store) = (Daemon::new(profile), store(original));
+    fs::create_dir_all(daemon.path(&store)).unwrap();
+    for dir in ["data", &store] {
+        for entry in fs::read_dir(original.path(dir)).unwrap() {
+            let name = format!("{dir}/{}", entry.unwrap().file_name().display());
+            if original.path(&name).is_file() && !name.ends_with("reserve") {
+                fs::copy(original.path(&name), daemon.path(&name)).unwrap();
+            }
+        }
+    }
+    daemon.file(&format!("{store}/db"), db)
+}
+
 /// Runs until the work is done or the daemon ends, and returns whether it was done.
 fn finishes(daemon: &Daemon) -> bool {
     let mut process = daemon.spawn(&daemon.serve());
@@ -106,9 +125,7 @@ fn finishes(daemon: &Daemon) -> bool {
 #[test]
 fn a_flipped_bit_is_harmless_or_reported_and_what_a_restore_saves_can_be_served() {
     let original = filled();
-    let store = original.read("data/current");
-    let store = format!("data/{}", store.trim());
-    let sound = fs::read(original.path(&format!("{store}/db"))).unwrap();
+    let sound = fs::read(original.path(&format!("{}/db", store(&original)))).unwrap();
     let written: Vec<_> = (0..sound.len()).filter(|at| sound[*at] != 0).collect();
     let mut rng = fastrand::Rng::with_seed(1);
     let anywhere = (1..rounds()).map(|_| written[rng.usize(..written.len())]);
@@ -116,19 +133,7 @@ fn a_flipped_bit_is_harmless_or_reported_and_what_a_restore_saves_can_be_served(
     for at in [segment_header].into_iter().chain(anywhere) {
         let mut db = sound.clone();
         db[at] ^= 1 << (at % 8);
-        let damaged = |vendor| {
-            let daemon = Daemon::new(flow_profile(vendor));
-            fs::create_dir_all(daemon.path(&store)).unwrap();
-            for dir in ["data", &store] {
-                for entry in fs::read_dir(original.path(dir)).unwrap() {
-                    let name = format!("{dir}/{}", entry.unwrap().file_name().display());
-                    if original.path(&name).is_file() && !name.ends_with("reserve") {
-                        fs::copy(original.path(&name), daemon.path(&name)).unwrap();
-                    }
-                }
-            }
-            daemon.file(&format!("{store}/db"), &db)
-        };
+        let damaged = |vendor| copy_with(&original, flow_profile(vendor), &db);
         let missing = |vendor: &Vendor| {
             let applied: BTreeSet<_> = vendor.applied().into_iter().collect();
             ROWS * 2 + 100 - applied.len() as u64
@@ -157,5 +162,45 @@ fn a_flipped_bit_is_harmless_or_reported_and_what_a_restore_saves_can_be_served(
         for job in saved.run("jobs --json").json()["jobs"].as_array().unwrap() {
             assert_eq!(job["status"], "finished", "after damage at {at}");
         }
+    }
+}
+
+#[test]
+fn damage_to_an_older_segment_is_reported_even_where_it_looks_like_a_power_cut() {
+    const SEGMENT: usize = 8 << 20;
+    const RECORDS: u64 = 200;
+    let mut original = Daemon::start(Profile::new(&Vendor::accepting()));
+    original.post("/v1/pause");
+    let mut rng = fastrand::Rng::with_seed(1);
+    let noise: String = (0..100_000).map(|_| rng.alphanumeric()).collect();
+    for _ in 0..RECORDS {
+        original.submit("add", json!({"n": noise}));
+    }
+    original.kill();
+    let sound = fs::read(original.path(DB)).unwrap();
+    assert!(used(&sound) > SEGMENT * 3);
+
+    let (header, early, long) = (0..20, 1000..1001, 1 << 20..3 << 20);
+    for wiped in [header, early.clone(), long] {
+        let mut db = sound.clone();
+        let segment = &mut db[SEGMENT..][wiped.clone()];
+        segment.iter_mut().for_each(|byte| *byte = !*byte);
+        let vendor = Vendor::accepting();
+        let daemon = copy_with(&original, Profile::new(&vendor), &db);
+
+        for command in [daemon.serve(), daemon.serve()] {
+            daemon.run(&command).exits(2).says("batchd verify");
+        }
+        daemon.run("verify").exits(2).says("Damage: ");
+        let (saved, ran) = restored(Profile::new(&vendor), &daemon.path("data"), "--json");
+        if wiped != early && ran.code == Some(2) {
+            ran.says("only a backup can help");
+            continue;
+        }
+        let (report, saved) = (ran.json(), saved.started());
+        let [pending, lost] = ["pending", "lost"].map(|count| report[count].as_u64().unwrap());
+        assert!(pending > RECORDS / 2, "{wiped:?}: {report}");
+        assert_eq!(pending + lost, RECORDS, "{wiped:?}: {report}");
+        assert_eq!(saved.status()["pending"], pending);
     }
 }
