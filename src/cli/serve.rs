@@ -20,7 +20,7 @@ use super::reach::{self, COMMAND_CONNECTIONS, CONTACT_FILE, Contact, DAEMON, Dat
 use super::{Outcome, token};
 use crate::api::{self, Server, Tokens};
 use crate::batcher::Settings;
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, exit_on_panic};
 use crate::profile::{self, Faults};
 use crate::store::{Directory, Retention, StoreError};
 
@@ -267,6 +267,7 @@ pub async fn run(serve: Serve) -> Outcome {
         settings,
         Some((std::path::absolute(&serve.profile)?, profile)),
     )?;
+    exit_on_panic();
     let contact = Contact {
         pid: std::process::id(),
         url: format!(

@@ -1,5 +1,6 @@
 //! The one thread that owns the batcher. All that arrives during a sync shares the next one.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use super::errand::Errand;
 use super::outlet::Outlet;
 use crate::batcher::{Batcher, Dispatch};
 use crate::model::CallEnd;
-use crate::store::StoreError;
+use crate::store::{StoreError, is_store_thread};
 
 /// Gathering stops after this long, unless the last turn is still being synced.
 const GATHERING: Duration = Duration::from_millis(1);
@@ -36,6 +37,22 @@ pub enum Fatal {
     Store(#[from] StoreError),
     #[error("a background task panicked; all that was acknowledged is on disk, so start again")]
     Panic,
+}
+
+pub(super) const THREAD: &str = "driver";
+
+/// A panic inside sled can leave its other threads waiting for good, so there is no unwinding from
+/// one in any thread that uses it. A panic in a request's own task fails only that request.
+pub fn exit_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        let thread = std::thread::current();
+        if (thread.name()).is_some_and(|name| name == THREAD || is_store_thread(name)) {
+            let _ = writeln!(std::io::stderr(), "error: {}", Fatal::Panic);
+            std::process::exit(2);
+        }
+    }));
 }
 
 pub(super) struct Driver {

@@ -20,7 +20,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-pub use driver::Fatal;
+pub use driver::{Fatal, exit_on_panic};
 pub use load::{Load, Loaded, Room, unspooled};
 pub use plan::Plan;
 pub use preview::preview;
@@ -128,7 +128,7 @@ impl Daemon {
             }),
         };
         let (sender, ended) = oneshot::channel();
-        let thread = std::thread::Builder::new().name("driver".into());
+        let thread = std::thread::Builder::new().name(driver::THREAD.into());
         let drive = move || {
             let _ = sender.send(driver.run());
             vendors.shutdown_background();

@@ -1,20 +1,43 @@
 //! Past each limit comes a clear refusal, and other callers are not harmed.
+//!
+//! Every daemon here runs under a memory cap.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Instant;
 
 use batchd::limits::*;
 
 use crate::support::*;
 
+const MEMORY_CAP: u64 = 512 << 20;
+
+fn capped(daemon: Daemon) -> Daemon {
+    let daemon = daemon.started();
+    daemon.cap_memory(MEMORY_CAP);
+    daemon
+}
+
 fn start(flags: &str) -> (Vendor, Daemon) {
     let vendor = Vendor::accepting();
-    let daemon = Daemon::new(Profile::new(&vendor)).flags(flags).started();
+    let daemon = capped(Daemon::new(Profile::new(&vendor)).flags(flags));
     (vendor, daemon)
 }
 
 fn connect(daemon: &Daemon) -> TcpStream {
-    TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap()
+    let socket = TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap();
+    socket.set_read_timeout(Some(MAX_SILENCE * 2)).unwrap();
+    socket
+}
+
+const RECORDS: &str = "/v1/tasks/add/records";
+
+/// A request whose body is still to come.
+fn announce(daemon: &Daemon, path: &str, length: u64) -> TcpStream {
+    let mut socket = connect(daemon);
+    let head = format!("Host: batchd\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {length}");
+    write!(socket, "POST {path} HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+    socket
 }
 
 /// What came before the connection closed, however it closed.
@@ -33,7 +56,9 @@ fn assert_retry_later(reply: &Response, flag: &str) {
 #[test]
 fn a_record_larger_than_a_batch_is_refused_with_both_sizes() {
     let vendor = Vendor::accepting();
-    let daemon = Daemon::start(Profile::new(&vendor).batching("max_batch_bytes: 10KB"));
+    let daemon = capped(Daemon::new(
+        Profile::new(&vendor).batching("max_batch_bytes: 10KB"),
+    ));
     daemon.submit("add", numbered([1]));
 
     let reply = daemon.try_submit("add", json!({"n": "x".repeat(20_000)}));
@@ -47,7 +72,7 @@ fn a_record_larger_than_a_batch_is_refused_with_both_sizes() {
 fn oversized_and_overdeep_inputs_are_refused_with_their_limit() {
     let (_vendor, daemon) = start("");
     let send = |body: String| {
-        let request = daemon.request("POST", "/v1/tasks/add/records");
+        let request = daemon.request("POST", RECORDS);
         request.body("application/json", body).send()
     };
     let of = |n: String| format!(r#"{{"n":{n}}}"#);
@@ -71,18 +96,81 @@ fn oversized_and_overdeep_inputs_are_refused_with_their_limit() {
 }
 
 #[test]
-fn a_body_declared_too_large_is_refused_before_it_is_sent() {
+fn a_body_or_file_declared_too_large_is_refused_before_it_is_sent() {
     let (_vendor, daemon) = start("");
-    let (mut socket, length) = (connect(&daemon), MAX_BODY_BYTES + 1);
+    for (path, limit, words) in [
+        (RECORDS, MAX_BODY_BYTES as u64, "32.0 MiB"),
+        ("/v1/jobs?target=add", MAX_FILE_BYTES, "4.0 GiB"),
+    ] {
+        let reply = reply_on(announce(&daemon, path, limit + 1));
+        assert_holds(&reply, "HTTP/1.1 413");
+        assert_holds(&reply, words);
+    }
+}
 
-    let head = format!("Host: batchd\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {length}");
-    write!(
-        socket,
-        "POST /v1/tasks/add/records HTTP/1.1\r\n{head}\r\n\r\n"
-    )
-    .unwrap();
+#[test]
+fn large_bodies_past_their_share_of_memory_are_refused_and_small_ones_are_not() {
+    let (_vendor, daemon) = start("");
+    let almost = vec![b' '; MAX_BODY_BYTES - 1];
+    let unfinished = Vec::from_iter((0..MAX_BODIES_BYTES / MAX_BODY_BYTES).map(|_| {
+        let mut socket = announce(&daemon, RECORDS, MAX_BODY_BYTES as u64);
+        socket.write_all(&almost).unwrap();
+        socket
+    }));
+    let large = || daemon.try_submit("add", json!({"n": 0, "unused": "x".repeat(200_000)}));
 
-    assert_holds(reply_on(socket), "HTTP/1.1 413");
+    let refusal = until_some("the memory is taken", || {
+        Some(large()).filter(|reply| reply.status != 202)
+    });
+    refusal.refused(503, &["large requests"]);
+    assert!(!refusal.header("retry-after").is_empty());
+    daemon.deliver("add", numbered([1]));
+
+    drop(unfinished);
+    until("there is room again", || large().status == 202);
+}
+
+#[test]
+fn the_largest_requests_at_once_are_stored_or_refused() {
+    let daemon = Daemon::start(Profile::new(&Vendor::accepting()));
+    daemon.cap_memory(MEMORY_CAP * 2);
+    daemon.post("/v1/pause");
+    let mut rng = fastrand::Rng::with_seed(1);
+    let noise: String = (0..1_000_000).map(|_| rng.alphanumeric()).collect();
+    let body = bytes::Bytes::from(format!("{}\n", json!({"n": noise})).repeat(33));
+    let begin = |_| {
+        let request = daemon.request("POST", RECORDS);
+        request.body("application/x-ndjson", body.clone()).begin()
+    };
+
+    // A refusal may close the connection before its caller has finished writing.
+    let replies = Vec::from_iter((0..12).map(begin)).into_iter();
+    let statuses = Vec::from_iter(replies.filter_map(|it| Some(it.finish().ok()?.status)));
+
+    assert!(statuses.iter().all(|status| matches!(status, 202 | 503)));
+    let stored = statuses.iter().filter(|status| **status == 202).count();
+    assert!(stored > 0);
+    assert_eq!(daemon.status()["pending"], stored * 33);
+}
+
+#[test]
+fn silent_and_slow_callers_are_cut_off_and_one_that_waits_for_a_result_is_not() {
+    let (_vendor, daemon) = start("");
+    daemon.post("/v1/pause");
+    let began = Instant::now();
+    let waiting = daemon.submission("add?wait=1m&flush=true", &json!({"n": 1}));
+    let waiting = waiting.begin();
+    until("it waits", || daemon.status()["waiting_callers"] == 1);
+    let (silent, mut half_a_head) = (connect(&daemon), connect(&daemon));
+    write!(half_a_head, "POST {RECORDS} HT").unwrap();
+    let no_body = announce(&daemon, RECORDS, 100);
+
+    assert_holds(reply_on(no_body), "HTTP/1.1 408");
+    assert_eq!([silent, half_a_head].map(reply_on), ["", ""]);
+
+    assert!(began.elapsed() >= MAX_SILENCE);
+    daemon.post("/v1/resume");
+    assert_eq!(waiting.finish().unwrap().ok()["status"], "delivered");
 }
 
 #[test]
@@ -109,7 +197,7 @@ fn a_backlog_above_a_lowered_limit_starts_refuses_new_work_and_drains() {
     daemon.submit("add", numbered(0..20_000));
 
     daemon.flags = "--max-backlog 1000".into();
-    daemon.restart();
+    let daemon = capped(daemon);
     assert_retry_later(&daemon.try_submit("add", numbered([0])), "--max-backlog");
     assert_eq!(daemon.request("GET", "/readyz").send().status, 503);
     daemon.post("/v1/resume");
@@ -165,7 +253,7 @@ fn past_the_key_limit_new_keys_are_refused_and_known_ones_still_answer() {
 #[test]
 fn a_vendors_endless_reply_leaves_its_records_unknown() {
     let vendor = Vendor::scripted([Reply::text(200, vec![b' '; MAX_REPLY_BYTES + 1])]);
-    let daemon = Daemon::start(Profile::new(&vendor));
+    let daemon = capped(Daemon::new(Profile::new(&vendor)));
 
     assert_eq!(
         outcomes(&daemon.deliver("add", numbered([1]))),

@@ -104,3 +104,11 @@ fn a_panic_in_the_thread_that_delivers_ends_the_process() {
     daemon.post("/v1/flush");
     assert_eq!(daemon.results(&submitted)[0]["status"], "delivered");
 }
+
+#[test]
+fn a_panic_in_one_of_sleds_own_threads_ends_the_process() {
+    let mut daemon = shimmed(Profile::new(&Vendor::accepting())).started();
+    daemon.write("shim/panic-in-sled", "");
+    let ended = daemon.ended().exits(2);
+    ended.says("log flusher").says("a background task panicked");
+}

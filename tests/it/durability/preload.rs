@@ -72,6 +72,7 @@ extern "C" fn fsync(fd: c_int) -> c_int {
     let Some(notes) = notes(fd) else {
         return real(c"fsync", &REAL)(fd);
     };
+    CLOCK_BROKEN.set(own_file("panic-in-sled").exists());
     // A slow disk, so that many cuts fall between a write and its sync.
     std::thread::sleep(Duration::from_millis(3));
     let _turn = TURN.lock();
@@ -81,8 +82,9 @@ extern "C" fn fsync(fd: c_int) -> c_int {
 /// batchd syncs its commits with this, and sled never uses it.
 #[unsafe(no_mangle)]
 extern "C" fn fdatasync(fd: c_int) -> c_int {
+    let result = if own_file("no-sync").exists() { 0 } else { fsync(fd) };
     CLOCK_BROKEN.set(own_file("panic").exists());
-    if own_file("no-sync").exists() { 0 } else { fsync(fd) }
+    result
 }
 
 /// The standard library panics when it cannot read the clock.

@@ -210,3 +210,22 @@ fn a_job_that_takes_many_timeouts_to_absorb_has_none() {
     assert_eq!(rig.run_until(MINUTE, delivered).len(), 21);
     assert_eq!(rig.batcher().job_view(job).unwrap().delivered, 203);
 }
+
+#[test]
+fn a_load_that_resumes_inside_a_page_stores_each_row_once() {
+    let mut rig = rig(json!({}), json!({}));
+    let rows = ["a", "b", "c", "d"].map(|list| inputs(list, 1).remove(0));
+    let job = rig.begin_job("add", rows.len());
+    rig.add_rows(job, "add", 0, &rows[..1]);
+    rig.turn();
+    rig.restart_after(0);
+
+    rig.add_rows(job, "add", 0, &rows[..3]);
+    rig.add_rows(job, "add", 1, &rows[1..2]);
+    rig.add_rows(job, "add", 2, &rows[2..]);
+
+    assert_eq!(lists(&rig.run_until(rig.now + SECOND, delivered)), "abcd");
+    let results = rig.batcher().job_results(job, 0).unwrap();
+    let stored = Vec::from_iter(results.into_iter().map(|row| row.input));
+    assert_eq!(stored, rows.map(|row| row.to_string()));
+}

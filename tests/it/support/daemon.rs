@@ -114,6 +114,17 @@ impl Daemon {
         self.process.as_ref().unwrap().pid()
     }
 
+    /// An allocation past this aborts the running process. Only Linux can set it from outside.
+    pub fn cap_memory(&self, bytes: u64) {
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::process::{Pid, Resource, Rlimit, prlimit};
+            let (current, maximum) = (Some(bytes), Some(bytes));
+            let pid = Pid::from_raw(self.pid() as i32);
+            prlimit(pid, Resource::Data, Rlimit { current, maximum }).unwrap();
+        }
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.process.as_ref().unwrap().signal(signal);
     }
