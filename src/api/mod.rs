@@ -55,7 +55,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// Submissions skip the router, whose boxes and clones would be a fifth of their cost.
+    /// Submissions skip the router, which boxes and clones for each request.
     async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
         if submit::task_in_path(request.method(), request.uri()).is_some() {
             return Ok(submit::unrouted(&self.app, request.map(Body::new))

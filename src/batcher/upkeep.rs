@@ -13,8 +13,9 @@ use crate::store::{Store, StoreError, Usage};
 const CHORES_EVERY: Duration = Duration::from_millis(250);
 /// sled's file is at best about this many times its live bytes, so a compaction needs that free.
 const FILE_PER_LIVE_BYTE: u64 = 2;
-/// Growth of the file that is not worth a compaction.
-const SLACK_BYTES: u64 = 128 << 20;
+/// Growth of the file that is not worth a compaction: as much as there is to copy, within these
+/// bounds. Under load sled needs some six segments even for an empty store.
+const SLACK_BYTES: (u64, u64) = (64 << 20, 128 << 20);
 /// A fall in live bytes from one round of chores to the next.
 const DRAINING_BYTES: u64 = 1 << 20;
 /// Deleted values linger in sled's file, so it is also rewritten on a schedule: every quarter of
@@ -175,12 +176,13 @@ impl Batcher {
         // Copying a backlog that is draining fast would copy what is about to be deleted.
         let draining = usage.live_bytes + DRAINING_BYTES < last.live_bytes
             && usage.file_bytes <= last.file_bytes;
-        let bloated = usage.file_bytes > copy_bytes + SLACK_BYTES && !draining;
+        let slack = usage.live_bytes.clamp(SLACK_BYTES.0, SLACK_BYTES.1);
+        let bloated = usage.file_bytes > copy_bytes + slack && !draining;
         let scrub_every =
             (retention.results.min(retention.letters) / 4).clamp(SCRUB_EVERY.0, SCRUB_EVERY.1);
         let scrub_at = (self.store.state.compacted_at + scrub_every).max(upkeep.scrub_not_before);
         let stale = scrub_at <= self.now && self.store.commits() > upkeep.clean_at;
-        Ok(idle && (bloated || stale) && upkeep.free_bytes > copy_bytes + SLACK_BYTES / 2)
+        Ok(idle && (bloated || stale) && upkeep.free_bytes > copy_bytes + SLACK_BYTES.0)
     }
 
     /// Copies a slice of a compaction or backup. Call it after a commit's effects are on their way.

@@ -4,6 +4,7 @@ mod clock;
 mod driver;
 mod errand;
 mod load;
+mod memory;
 mod metrics;
 mod outlet;
 mod plan;
@@ -117,6 +118,8 @@ impl Daemon {
             .enable_all()
             .build();
         let vendors = vendors.map_err(StoreError::from)?;
+        let committed = Arc::new(Notify::new());
+        vendors.spawn(memory::trim_after(Arc::clone(&committed)));
         let driver = Driver {
             batcher,
             clock,
@@ -125,6 +128,7 @@ impl Daemon {
                 daemon: Arc::clone(&daemon),
                 callers: Handle::current(),
                 vendors: vendors.handle().clone(),
+                committed,
             }),
         };
         let (sender, ended) = oneshot::channel();

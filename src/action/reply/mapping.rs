@@ -156,7 +156,9 @@ impl Mapping {
         verdicts.extend(items.by_ref().take(records).map(judge));
         match verdicts.len() + items.count() {
             items if items == records => Ok(verdicts),
-            items => Err(format!("it has {items} results for {records} records")),
+            items => Err(format!(
+                "its results number {items} and the records {records}"
+            )),
         }
     }
 
