@@ -1,9 +1,11 @@
 //! Throughput from the first request until the vendor has seen the last record.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::daemon::Daemon;
 use crate::load::{Latencies, Load};
+use crate::peers::VectorSetup;
 use crate::process::{Process, free_port};
 use crate::records::Pool;
 use crate::vendor::Vendor;
@@ -11,11 +13,31 @@ use crate::{Options, heading, peers, per_second};
 
 const PATH: &str = "/v1/tasks/plain/records";
 
-#[derive(Clone, Copy, PartialEq)]
-enum Subject {
+#[derive(Clone, Copy)]
+enum Subject<'a> {
     Batchd,
-    VectorDisk,
-    VectorMemory,
+    Vector(&'a Path, VectorSetup),
+    FluentBit(&'a Path),
+}
+
+fn subjects(options: &Options) -> Vec<(Subject<'_>, &str)> {
+    let mut subjects = vec![(Subject::Batchd, "batchd")];
+    if let Some(binary) = &options.vector {
+        for (setup, name) in [
+            (VectorSetup::Disk, "Vector, disk buffer"),
+            (
+                VectorSetup::DiskWithRemap,
+                "Vector, disk buffer behind a remap",
+            ),
+            (VectorSetup::Memory, "Vector, memory only"),
+        ] {
+            subjects.push((Subject::Vector(binary, setup), name));
+        }
+    }
+    if let Some(binary) = &options.fluent_bit {
+        subjects.push((Subject::FluentBit(binary), "Fluent Bit, filesystem"));
+    }
+    subjects
 }
 
 struct Run {
@@ -39,34 +61,25 @@ fn measure(load: Load, process: &Process, port: u16, vendor: &Vendor) -> Run {
     }
 }
 
-fn run_once(options: &Options, subject: Subject, load: Load) -> Run {
+fn run_once(options: &Options, subject: Subject, mut load: Load) -> Run {
     // What the last run left unwritten must not be charged to this one.
     rustix::fs::sync();
-    match options
-        .vector
-        .as_ref()
-        .filter(|_| subject != Subject::Batchd)
-    {
-        Some(vector) => {
-            let (dir, vendor, port) = (options.scratch(), Vendor::start(), free_port());
-            measure(
-                load,
-                &peers::vector(
-                    vector,
-                    dir.path(),
-                    port,
-                    vendor.port,
-                    subject == Subject::VectorDisk,
-                ),
-                port,
-                &vendor,
-            )
-        }
-        None => {
+    let (dir, vendor, port) = (options.scratch(), Vendor::start(), free_port());
+    let peer = match subject {
+        Subject::Batchd => {
             let daemon = Daemon::start(options, &[]);
-            measure(load, &daemon.process, daemon.port, &daemon.vendor)
+            return measure(load, &daemon.process, daemon.port, &daemon.vendor);
         }
-    }
+        Subject::Vector(binary, setup) => {
+            peers::vector(binary, setup, dir.path(), port, vendor.port)
+        }
+        Subject::FluentBit(binary) => {
+            // It reads JSON Lines only under this type.
+            load.media = "application/json";
+            peers::fluent_bit(binary, dir.path(), port, vendor.port)
+        }
+    };
+    measure(load, &peer, port, &vendor)
 }
 
 /// Requests a second.
@@ -96,16 +109,7 @@ pub fn run(options: &Options) {
         per_second(yardstick as usize, Duration::from_secs(1))
     );
 
-    let subjects = [
-        (Subject::Batchd, "batchd"),
-        (Subject::VectorDisk, "Vector, disk buffer"),
-        (Subject::VectorMemory, "Vector, memory only"),
-    ];
-    let subjects = &subjects[..if options.vector.is_some() {
-        subjects.len()
-    } else {
-        1
-    }];
+    let subjects = &subjects(options);
     heading(&[
         "Work",
         "Program",

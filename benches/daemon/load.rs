@@ -78,6 +78,7 @@ pub fn drive(
 pub struct Load<'a> {
     pub pool: &'a Pool,
     pub path: &'a str,
+    pub media: &'a str,
     pub records: usize,
     pub per_request: usize,
     pub connections: usize,
@@ -90,6 +91,7 @@ impl<'a> Load<'a> {
         Load {
             pool,
             path,
+            media: "application/x-ndjson",
             records: records.next_multiple_of(500),
             per_request: 500,
             connections: 16,
@@ -101,6 +103,7 @@ impl<'a> Load<'a> {
         Load {
             pool,
             path,
+            media: "application/json",
             records,
             per_request: 1,
             connections: 256,
@@ -119,14 +122,9 @@ impl<'a> Load<'a> {
         sending: impl Fn(usize),
         reply: impl FnMut(&[u8]),
     ) -> Latencies {
-        let media = if self.per_request == 1 {
-            "application/json"
-        } else {
-            "application/x-ndjson"
-        };
         let head = format!(
-            "POST {} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {TOKEN}\r\nContent-Type: {media}\r\n",
-            self.path
+            "POST {} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {TOKEN}\r\nContent-Type: {}\r\n",
+            self.path, self.media
         );
         let request = |number, out: &mut Vec<u8>| {
             sending(number);

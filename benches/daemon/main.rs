@@ -27,6 +27,9 @@ pub struct Options {
     /// A Vector binary to run on the same work, in turns
     #[arg(long)]
     vector: Option<PathBuf>,
+    /// A Fluent Bit binary, likewise
+    #[arg(long)]
+    fluent_bit: Option<PathBuf>,
     /// The yardstick's binary
     #[arg(long, default_value = "nginx")]
     nginx: PathBuf,

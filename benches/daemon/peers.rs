@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use serde_json::json;
+
 use crate::process::Process;
 use crate::records::FIELDS;
 
@@ -24,28 +26,47 @@ pub fn yardstick(nginx: &Path, dir: &Path, port: u16) -> Process {
     )
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum VectorSetup {
+    Disk,
+    Memory,
+    /// A transform picks the fields. It also joins requests, so the buffer gets fewer, larger writes.
+    DiskWithRemap,
+}
+
 /// Vector picks the same fields, groups by the same one, and batches by the same limits.
-pub fn vector(vector: &Path, dir: &Path, port: u16, vendor_port: u16, on_disk: bool) -> Process {
-    let fields = FIELDS
-        .map(|field| format!("\"{field}\": .{field}"))
-        .join(", ");
-    let config = serde_json::json!({
+pub fn vector(
+    vector: &Path,
+    setup: VectorSetup,
+    dir: &Path,
+    port: u16,
+    vendor_port: u16,
+) -> Process {
+    let mut config = json!({
         "data_dir": dir,
         "sources": {"callers": {
             "type": "http_server", "address": format!("127.0.0.1:{port}"), "strict_path": false,
             "framing": {"method": "newline_delimited"}, "decoding": {"codec": "json"},
         }},
-        "transforms": {"parameters": {"type": "remap", "inputs": ["callers"], "source": format!(". = {{{fields}}}")}},
         "sinks": {"vendor": {
-            "type": "http", "inputs": ["parameters"], "uri": format!("http://127.0.0.1:{vendor_port}/all/{{{{ list }}}}"),
+            "type": "http", "inputs": ["callers"], "uri": format!("http://127.0.0.1:{vendor_port}/all/{{{{ list }}}}"),
             "encoding": {"codec": "json"}, "batch": {"max_events": 1000, "timeout_secs": 0.1}, "request": {"concurrency": 8},
-            "buffer": if on_disk {
-                serde_json::json!({"type": "disk", "max_size": 4u64 << 30})
+            "buffer": if setup == VectorSetup::Memory {
+                json!({"type": "memory", "max_events": 10_000})
             } else {
-                serde_json::json!({"type": "memory", "max_events": 10_000})
+                json!({"type": "disk", "max_size": 4u64 << 30})
             },
         }},
     });
+    if setup == VectorSetup::DiskWithRemap {
+        let fields = FIELDS.map(|field| format!("\"{field}\": .{field}"));
+        let source = format!(". = {{{}}}", fields.join(", "));
+        config["transforms"]["pick"] =
+            json!({"type": "remap", "inputs": ["callers"], "source": source});
+        config["sinks"]["vendor"]["inputs"] = json!(["pick"]);
+    } else {
+        config["sinks"]["vendor"]["encoding"]["only_fields"] = json!(FIELDS);
+    }
     std::fs::write(dir.join("vector.json"), config.to_string())
         .expect("the scratch directory is writable");
     Process::listening(
@@ -53,6 +74,29 @@ pub fn vector(vector: &Path, dir: &Path, port: u16, vendor_port: u16, on_disk: b
             .args(["--quiet", "--config"])
             .arg(dir.join("vector.json"))
             .stderr(Stdio::inherit()),
+        port,
+    )
+}
+
+/// Fluent Bit picks the same fields and groups by the same one. It has no limit on a batch's records.
+pub fn fluent_bit(fluent_bit: &Path, dir: &Path, port: u16, vendor_port: u16) -> Process {
+    let fields = FIELDS.map(|field| format!("  allowlist_key {field}\n"));
+    let config = [
+        "[SERVICE]\n  flush 0.1\n  log_level error\n  storage.path storage\n",
+        "[INPUT]\n  name http\n  tag_key list\n  storage.type filesystem\n",
+        &format!("  listen 127.0.0.1\n  port {port}\n"),
+        "[FILTER]\n  name record_modifier\n  match *\n",
+        &fields.concat(),
+        "[OUTPUT]\n  name http\n  match *\n  uri /all\n  format json\n  json_date_key false\n",
+        &format!("  host 127.0.0.1\n  port {vendor_port}\n"),
+    ];
+    std::fs::write(dir.join("fluent-bit.conf"), config.concat())
+        .expect("the scratch directory is writable");
+    Process::listening(
+        Command::new(fluent_bit)
+            .args(["--quiet", "--config", "fluent-bit.conf"])
+            .current_dir(dir)
+            .stderr(Stdio::null()),
         port,
     )
 }

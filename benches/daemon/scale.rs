@@ -60,6 +60,8 @@ fn backlog(options: &Options, scattered: usize) -> String {
     let commands = [&["pending"][..], &["show", &id], &["failed"], &["status"]]
         .map(|command| format!("`{}` {} ms", command[0], daemon.run(command).as_millis()));
     let idle = idle(&daemon);
+    let compacting = daemon.run(&["compact"]).as_secs_f64();
+    let compacted_mb = daemon.process.peak_mb();
     let (draining, cpu) = daemon.time(|| {
         daemon.run(&["flush"]);
         daemon.run(&["resume"]);
@@ -71,7 +73,7 @@ fn backlog(options: &Options, scattered: usize) -> String {
         cpu.as_secs_f64() * 1e6 / records as f64,
     );
     format!(
-        "Filled at {filled}/s in {restarted}. {}. Idle at {idle}. Drained at {drained}/s and {cpu:.1} µs, in {} MB",
+        "Filled at {filled}/s in {restarted}. {}. Idle at {idle}. Compacted in {compacting:.1} s and {compacted_mb} MB. Drained at {drained}/s and {cpu:.1} µs, in {} MB",
         commands.join(", "),
         daemon.process.peak_mb()
     )
