@@ -191,6 +191,11 @@ impl Batcher {
             .commit_behind(&mut self.engine, self.now, |synced| then(release(synced)))
     }
 
+    /// Rises with each turn that writes.
+    pub fn commits(&self) -> u64 {
+        self.store.commits()
+    }
+
     /// Whether the turn before this one is still being synced.
     pub fn is_syncing(&self) -> bool {
         self.store.is_syncing()

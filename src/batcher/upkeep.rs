@@ -186,12 +186,13 @@ impl Batcher {
     }
 
     /// Copies a slice of a compaction or backup. Call it after a commit's effects are on their way.
-    pub fn continue_copy(&mut self) -> Result<(), StoreError> {
+    /// Returns whether there was one.
+    pub fn continue_copy(&mut self) -> Result<bool, StoreError> {
         let Some(result) = self.store.continue_copy()? else {
-            return Ok(());
+            return Ok(self.store.is_copying());
         };
         let Some((compaction, done)) = self.upkeep.copying.take() else {
-            return Ok(());
+            return Ok(true);
         };
         if result.is_err() {
             self.upkeep.copy_not_before = self.now + AFTER_FAILED_COPY;
@@ -210,6 +211,6 @@ impl Batcher {
             );
         }
         done(result);
-        Ok(())
+        Ok(true)
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use tokio::sync::Notify;
+
 use super::clock::{self, Clock};
 use super::errand::Errand;
 use super::outlet::Outlet;
@@ -59,13 +61,14 @@ pub(super) struct Driver {
     pub batcher: Batcher,
     pub clock: Clock,
     pub inbox: Receiver<Message>,
+    pub wrote: Arc<Notify>,
     pub outlet: Arc<Outlet>,
 }
 
 impl Driver {
     /// After an error nothing more is acknowledged or sent: sled's handle stays failed.
     pub fn run(mut self) -> Result<(), Fatal> {
-        let (mut first, mut exit) = (None, false);
+        let (mut first, mut exit, mut commits) = (None, false, 0);
         loop {
             let (began, mut errands) = (Instant::now(), Vec::new());
             self.set_time();
@@ -101,7 +104,11 @@ impl Driver {
             if exit {
                 return Ok(());
             }
-            self.batcher.continue_copy()?;
+            let copied = self.batcher.continue_copy()?;
+            if copied || self.batcher.commits() > commits {
+                commits = self.batcher.commits();
+                self.wrote.notify_one();
+            }
             if crowded {
                 std::thread::sleep(CROWDED_TURN.saturating_sub(began.elapsed()));
             }

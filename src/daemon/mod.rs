@@ -118,17 +118,17 @@ impl Daemon {
             .enable_all()
             .build();
         let vendors = vendors.map_err(StoreError::from)?;
-        let committed = Arc::new(Notify::new());
-        vendors.spawn(memory::trim_after(Arc::clone(&committed)));
+        let wrote = Arc::new(Notify::new());
+        vendors.spawn(memory::trim_after(Arc::clone(&wrote)));
         let driver = Driver {
             batcher,
             clock,
             inbox,
+            wrote,
             outlet: Arc::new(Outlet {
                 daemon: Arc::clone(&daemon),
                 callers: Handle::current(),
                 vendors: vendors.handle().clone(),
-                committed,
             }),
         };
         let (sender, ended) = oneshot::channel();

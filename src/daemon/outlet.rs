@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
 
 use super::Daemon;
 use super::driver::Message;
@@ -19,7 +18,6 @@ pub(super) struct Outlet {
     pub callers: Handle,
     /// A runtime of its own, so that writing a large call keeps no caller waiting.
     pub vendors: Handle,
-    pub committed: Arc<Notify>,
 }
 
 impl Outlet {
@@ -30,7 +28,6 @@ impl Outlet {
         }
         if effects.synced {
             self.daemon.metrics.observe_sync(commit_took);
-            self.committed.notify_one();
         }
         effects.calls.into_iter().for_each(|call| self.call(call));
         effects

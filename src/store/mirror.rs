@@ -13,7 +13,7 @@ use super::disk::{COMMIT, Disk, Table};
 use super::{Directory, StoreError, codec};
 
 /// One slice keeps a commit waiting for a few milliseconds.
-const SLICE_BYTES: u64 = 2 << 20;
+const SLICE_BYTES: u64 = 1 << 20;
 /// What copying one key costs in time, as a number of bytes.
 const KEY_COST: u64 = 1024;
 
@@ -141,16 +141,16 @@ impl Disk {
             return Ok(None);
         };
         // Twice the last commit, so that the copy gains on any load.
-        match mirror.copy_slice(&self.database, SLICE_BYTES + self.last_written * 2) {
+        let copied = mirror.copy_slice(&self.database, SLICE_BYTES + self.last_written * 2);
+        // Without a sync for each slice, sled would queue in memory all that the disk lags by.
+        let synced = mirror.database.as_ref().map_or(Ok(()), Database::sync);
+        match synced.and(copied) {
             Ok(true) => {}
             Ok(false) => {
                 self.mirror = Some(mirror);
                 return Ok(None);
             }
             Err(error) => return Ok(Some(Err(error))),
-        }
-        if let Some(Err(error)) = mirror.database.as_ref().map(Database::sync) {
-            return Ok(Some(Err(error)));
         }
         let Some(copy) = mirror.database.take() else {
             return Ok(None);
