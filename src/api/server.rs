@@ -13,6 +13,11 @@ use super::Routes;
 use super::connection::{Closing, converse};
 use crate::limits::MAX_SILENCE;
 
+/// With megabytes queued in the kernel, a slow reader would cause no write for long enough to look
+/// silent.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 128 << 10;
+
 #[derive(Clone, Default)]
 pub struct Server {
     closing: Arc<Closing>,
@@ -49,10 +54,14 @@ impl Server {
                 }
                 continue;
             };
-            // Both fail only on a socket that is already dead.
+            // These fail only on a socket that is already dead.
             let _ = socket.set_nodelay(true);
             #[cfg(target_os = "linux")]
-            let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(MAX_SILENCE));
+            {
+                let socket = socket2::SockRef::from(&socket);
+                let _ = socket.set_tcp_user_timeout(Some(MAX_SILENCE));
+                let _ = socket.set_tcp_notsent_lowat(UNSENT_BYTES);
+            }
             let (routes, tls, closing) = (routes.clone(), tls.clone(), Arc::clone(&self.closing));
             self.connections.spawn(async move {
                 match tls {

@@ -96,6 +96,10 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    pub(super) fn bytes(&self) -> usize {
+        self.drafts.text.len() + self.inputs.bytes()
+    }
+
     pub fn clear(&mut self) {
         self.drafts.clear();
         self.inputs.clear();

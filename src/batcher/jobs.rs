@@ -32,6 +32,11 @@ pub struct JobPage {
 }
 
 impl JobPage {
+    /// Of its texts, which are most of it.
+    pub fn bytes(&self) -> usize {
+        self.inputs.bytes() + self.prepared.bytes()
+    }
+
     fn start_at(&mut self, index: u64) {
         let count = (index - self.first) as usize;
         let sent = self

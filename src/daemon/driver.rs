@@ -94,8 +94,8 @@ impl Driver {
             }
             self.batcher.advance()?;
             let (outlet, crowded) = (Arc::clone(&self.outlet), errands.len() >= CROWD);
-            let syncing = Instant::now();
-            let release = move |effects| outlet.release(errands, effects, syncing.elapsed());
+            let (live, syncing) = (outlet.daemon.live(), Instant::now());
+            let release = move |effects| outlet.release(&live, errands, effects, syncing.elapsed());
             if syncing - began > LONG_TURN && !exit {
                 self.batcher.commit_behind(release)?;
             } else {

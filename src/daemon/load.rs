@@ -265,7 +265,7 @@ impl Daemon {
             Ok((
                 batcher.settings().max_queues,
                 batcher.quota(&connection),
-                batcher.job_like(fingerprint),
+                (batcher.job_like(fingerprint)).and_then(|id| batcher.job_view(id).ok()),
             ))
         }))?;
         quota.retain(|window| {
@@ -276,15 +276,16 @@ impl Daemon {
         });
         let (spool, mut room) = (spool_path(&self.directory), Room::default());
         let (mut pages, mut buffer) = (Vec::new(), Vec::new());
+        let is_stored = !load.again && earlier.as_ref().is_some_and(|job| job.stored == job.rows);
         let (planner, layout) = load.resolve(max_queues, |page| {
-            if !load.dry_run {
+            if !load.dry_run && !is_stored {
+                runtime.block_on(room.take(self, page.bytes()))?;
                 pages.push(Aside::put(page, &spool, &mut buffer).map_err(unspooled)?);
-                runtime.block_on(room.take(self, buffer.len()))?;
             }
             Ok(())
         })?;
         let plan = Plan {
-            earlier_job: earlier.map(|id| id.to_string()),
+            earlier_job: earlier.map(|job| job.id),
             ..planner.finish(quota)
         };
         if load.dry_run {
@@ -311,6 +312,10 @@ impl Daemon {
         }))?;
         tracing::info!(job = %id, target = job.target, rows = job.rows, resumed, "load");
         if job.stored < job.rows {
+            if is_stored {
+                // The earlier job expired meanwhile, so the rows are needed after all.
+                return self.run_load(load);
+            }
             load.store(self, id, pages)?;
         }
         let job = runtime

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
 
-use super::Daemon;
 use super::driver::Message;
 use super::errand::Errand;
+use super::{Daemon, Live};
 use crate::batcher::{CallReport, Dispatch, Effects};
 use crate::model::word;
 
@@ -21,7 +21,14 @@ pub(super) struct Outlet {
 }
 
 impl Outlet {
-    pub fn release(&self, errands: Vec<Box<dyn Errand>>, effects: Effects, commit_took: Duration) {
+    /// `live` is what was published when the turn ended; the next may already have changed it.
+    pub fn release(
+        &self,
+        live: &Live,
+        errands: Vec<Box<dyn Errand>>,
+        effects: Effects,
+        commit_took: Duration,
+    ) {
         if !errands.is_empty() {
             // One wake-up from this thread serves them all.
             (self.callers).spawn(async { errands.into_iter().for_each(Errand::answer) });
@@ -29,15 +36,18 @@ impl Outlet {
         if effects.synced {
             self.daemon.metrics.observe_sync(commit_took);
         }
-        effects.calls.into_iter().for_each(|call| self.call(call));
+        effects
+            .calls
+            .into_iter()
+            .for_each(|call| self.call(live, call));
         effects
             .reports
             .iter()
             .for_each(|report| self.report(report));
     }
 
-    fn call(&self, dispatch: Dispatch) {
-        let vendor = Arc::clone(&self.daemon.live().vendors[&dispatch.route.connection_id]);
+    fn call(&self, live: &Live, dispatch: Dispatch) {
+        let vendor = Arc::clone(&live.vendors[&dispatch.route.connection_id]);
         let daemon = Arc::clone(&self.daemon);
         self.vendors.spawn(async move {
             let end = AssertUnwindSafe(vendor.call(&dispatch.action, &dispatch.call))

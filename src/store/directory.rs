@@ -13,7 +13,6 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::StoreError;
-use super::repair::holes::{self, Hole};
 
 const RESERVE_BYTES: u64 = 64 << 20;
 const STORE_PREFIX: &str = "store-";
@@ -132,18 +131,8 @@ impl Directory {
         sync_path(&self.path)
     }
 
-    /// The number of the database in use, if there is one yet. One that sled would cut short by
-    /// opening it is an error, and is left as it is for a restore.
+    /// The number of the database in use, if there is one yet.
     pub(super) fn current(&self) -> Result<Option<u64>, StoreError> {
-        match self.current_with_holes()? {
-            Some((_, holes)) if holes.iter().any(|hole| hole.certain) => {
-                Err(StoreError::Damaged(holes::WORDS.into()))
-            }
-            current => Ok(current.map(|(number, _)| number)),
-        }
-    }
-
-    pub(super) fn current_with_holes(&self) -> Result<Option<(u64, Vec<Hole>)>, StoreError> {
         let name = match fs::read_to_string(self.path.join("current")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.acknowledged()? == 0 => {
                 return Ok(None);
@@ -163,9 +152,7 @@ impl Directory {
         let number = number
             .filter(|number| self.store_path(*number).join("db").exists())
             .ok_or_else(gone)?;
-        let (path, acknowledged) = (self.store_path(number), self.acknowledged()?);
-        let holes = holes::find(&path, acknowledged, self.is_backup())?;
-        Ok(Some((number, holes)))
+        Ok(Some(number))
     }
 
     pub(super) fn set_current(&self, number: u64) -> io::Result<()> {

@@ -14,7 +14,7 @@ use super::commit::{Changes, Commit, Sealing, Written};
 use super::database::{self, Database};
 use super::mirror::Mirror;
 use super::sum::{self, Sum};
-use super::{Directory, StoreError};
+use super::{Directory, StoreError, repair};
 
 /// The number of the last commit, and the [`Sum`] after it.
 pub(super) const COMMIT: Key = Key::one(0);
@@ -146,15 +146,25 @@ pub(super) struct Disk {
 }
 
 impl Disk {
+    /// A database that sled would cut short by opening it is an error, and is left as it is.
     pub fn open(directory: Arc<Directory>) -> Result<Disk, StoreError> {
         directory.release_reserve_if_needed()?;
         let current = directory.current()?;
         directory.remove_strays(current)?;
-        let generation = current.unwrap_or(1);
-        let database = Arc::new(Database::open(&directory.store_path(generation))?);
-        if current.is_none() {
-            directory.set_current(generation)?;
+        if let Some(number) = current
+            && !repair::damage_in_log(&directory, number)?.is_empty()
+        {
+            return Err(StoreError::Damaged(repair::holes::WORDS.into()));
         }
+        let disk = Disk::open_generation(directory, current.unwrap_or(1))?;
+        if current.is_none() {
+            disk.directory.set_current(disk.generation)?;
+        }
+        Ok(disk)
+    }
+
+    pub fn open_generation(directory: Arc<Directory>, generation: u64) -> Result<Disk, StoreError> {
+        let database = Arc::new(Database::open(&directory.store_path(generation))?);
         let mut disk = Disk {
             directory,
             database,

@@ -3,10 +3,11 @@
 pub(super) mod holes;
 mod orphans;
 
-use std::fs;
 use std::ops::{Bound, ControlFlow};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fs, io};
 
 use serde::Serialize;
 
@@ -15,6 +16,7 @@ use super::disk::{COMMIT, Disk, Key, Table};
 use super::{COUNTERS, Directory, Store, StoreError, migrate, migrations};
 use crate::engine::{Engine, Positions, Selector};
 use crate::model::{Origin, QueueId, Timestamp};
+use holes::Hole;
 
 /// What a restored directory holds, and what it lacks.
 #[derive(Debug, Serialize)]
@@ -130,30 +132,61 @@ fn unreadable(store: &mut Store, id: QueueId, wanted: &Positions) -> Result<Posi
     }
 }
 
-/// Opens `from` or, if its log has holes, a mended copy of it in `scratch`.
-fn open_source(from: Arc<Directory>, scratch: &Path) -> Result<(Disk, Vec<String>), StoreError> {
-    let current = from.current_with_holes()?;
-    let Some((number, mut holes)) = current.filter(|(_, holes)| !holes.is_empty()) else {
-        return Ok((guarded(|| Disk::open(from))?, Vec::new()));
-    };
+fn copy_database(from: &Path, to: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().mode(0o700).create(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The holes in a database's log that no power cut explains. Where only opening it can tell, a copy
+/// is opened, because sled would drop what follows a hole.
+pub(super) fn damage_in_log(
+    directory: &Arc<Directory>,
+    number: u64,
+) -> Result<Vec<Hole>, StoreError> {
+    let (path, copy) = (
+        directory.store_path(number),
+        directory.store_path(number + 1),
+    );
+    let mut holes = holes::find(&path, directory.acknowledged()?, directory.is_backup())?;
     if holes.iter().any(|hole| hole.certain) {
         holes.retain(|hole| hole.certain);
-    } else if let Ok(disk) = guarded(|| Disk::open(Arc::clone(&from))) {
-        return Ok((disk, Vec::new()));
+    } else if !holes.is_empty() {
+        let checked = guarded(|| {
+            copy_database(&path, &copy)?;
+            Disk::open_generation(Arc::clone(directory), number + 1)?.check()
+        });
+        directory.remove_strays(Some(number))?;
+        match checked {
+            Ok(()) => holes.clear(),
+            Err(StoreError::Damaged(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(holes)
+}
+
+/// Opens `from` or, if its log is damaged, a mended copy of it in `scratch`.
+fn open_source(from: Arc<Directory>, scratch: &Path) -> Result<(Disk, Vec<String>), StoreError> {
+    let Some(number) = from.current()? else {
+        return Ok((Disk::open(from)?, Vec::new()));
+    };
+    from.remove_strays(Some(number))?;
+    let holes = damage_in_log(&from, number)?;
+    if holes.is_empty() {
+        return Ok((guarded(|| Disk::open_generation(from, number))?, Vec::new()));
     }
     let copy = Directory::create(scratch, "batchd restore")?;
     let database = copy.store_path(number);
-    fs::create_dir(&database)?;
-    for entry in fs::read_dir(from.store_path(number))? {
-        let entry = entry?;
-        if entry.file_type()?.is_file() {
-            fs::copy(entry.path(), database.join(entry.file_name()))?;
-        }
-    }
+    copy_database(&from.store_path(number), &database)?;
     holes::mend(&database, holes)?;
-    copy.set_current(number)?;
     copy.acknowledge(from.acknowledged()?)?;
-    let disk = guarded(|| Disk::open(Arc::new(copy)))?;
+    let disk = guarded(|| Disk::open_generation(Arc::new(copy), number))?;
     Ok((disk, vec![holes::WORDS.into()]))
 }
 
@@ -198,7 +231,7 @@ pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> 
     let jump = || {
         getrandom::u64()
             .map(|random| (1 << 32) + (random >> 26))
-            .map_err(std::io::Error::other)
+            .map_err(io::Error::other)
     };
     let mut pending = 0;
     store

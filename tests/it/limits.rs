@@ -112,16 +112,17 @@ fn a_body_or_file_declared_too_large_is_refused_before_it_is_sent() {
 fn large_bodies_past_their_share_of_memory_are_refused_and_small_ones_are_not() {
     let (_vendor, daemon) = start("");
     let almost = vec![b' '; MAX_BODY_BYTES - 1];
-    let unfinished = Vec::from_iter((0..MAX_BODIES_BYTES / MAX_BODY_BYTES).map(|_| {
-        let mut socket = announce(&daemon, RECORDS, MAX_BODY_BYTES as u64);
-        socket.write_all(&almost).unwrap();
-        socket
-    }));
+    let mut unfinished = Vec::new();
     let large = || daemon.try_submit("add", json!({"n": 0, "unused": "x".repeat(200_000)}));
 
     let refusal = until_some("the memory is taken", || {
+        // This one may itself be refused while another caller holds the last of the memory.
+        let mut socket = announce(&daemon, RECORDS, MAX_BODY_BYTES as u64);
+        let _ = socket.write_all(&almost);
+        unfinished.push(socket);
         Some(large()).filter(|reply| reply.status != 202)
     });
+    assert!(unfinished.len() >= MAX_BODIES_BYTES / MAX_BODY_BYTES);
     refusal.refused(503, &["large requests"]);
     assert!(!refusal.header("retry-after").is_empty());
     daemon.deliver("add", numbered([1]));

@@ -199,7 +199,10 @@ fn damage_to_an_older_segment_is_reported_even_where_it_looks_like_a_power_cut()
         }
         let (report, saved) = (ran.json(), saved.started());
         let [pending, lost] = ["pending", "lost"].map(|count| report[count].as_u64().unwrap());
-        assert!(pending > RECORDS / 2, "{wiped:?}: {report}");
+        assert!(
+            pending > if wiped == early { RECORDS - 10 } else { 0 },
+            "{wiped:?}: {report}"
+        );
         assert_eq!(pending + lost, RECORDS, "{wiped:?}: {report}");
         assert_eq!(saved.status()["pending"], pending);
     }

@@ -32,7 +32,7 @@ fn the_same_power_cuts_do_lose_commits_without_our_sync() {
     let run = catch_unwind(AssertUnwindSafe(|| power_cuts(&mut daemon, &vendor, 200)));
     assert!(run.is_err());
     let log = daemon.log();
-    assert!(log.contains("acknowledged commits are gone"), "{log}");
+    assert!(log.contains("the store is damaged"), "{log}");
 }
 
 #[test]
