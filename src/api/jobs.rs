@@ -14,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::App;
 use super::auth::Admin;
 use super::body::Upload;
-use super::error::ApiResult;
+use super::error::{ApiError, ApiResult};
 use super::inspect::PageQuery;
 use super::openapi::{File, KeyHeader, Vars};
 use super::params::{self, Params, Segment, WithVars};
@@ -88,6 +88,12 @@ pub async fn load(
         Target::find(&app.daemon.live().profile, "task or flow", &target)?,
         submit::key_hash(request.headers())?,
     );
+    let media = request.headers().get(header::CONTENT_TYPE);
+    if media.is_some_and(|media| media.as_bytes().starts_with(b"multipart/")) {
+        let message =
+            "the body is a form; send the file itself, as with `curl --data-binary @FILE`";
+        return Err(ApiError::malformed("unreadable_file", message));
+    }
     let mut upload = Upload::new(request.into_body(), MAX_FILE_BYTES)?;
     let (mut spool, mut content, mut room) = (
         app.daemon.spool().map_err(unspooled)?,

@@ -81,6 +81,7 @@ impl Batcher {
                 job,
                 status: ExecutionStatus::Running,
                 cancelled: false,
+                step_failed: false,
                 started_at: self.now,
                 finished_at: None,
                 steps: vec![(task, Submitted::Record(records[index]))],
@@ -167,6 +168,7 @@ impl Batcher {
             self.store.end_execution(parked.flow);
             return Ok(());
         };
+        execution.step_failed |= !delivered;
         let stopped = execution.cancelled || job_cancelled;
         // Cancelling a record must not set off a fallback step. But an execution whose last step
         // had already gone through was not stopped by its cancel.
@@ -184,9 +186,10 @@ impl Batcher {
             }
         };
         execution.finished_at = Some(self.now);
-        let (completed, cancelled) = (
+        let (completed, cancelled, step_failed) = (
             execution.status == ExecutionStatus::Completed,
             execution.cancelled,
+            execution.step_failed,
         );
         if let Some(job) = company.job.and_then(|job| self.store.job_mut(job)) {
             *(if completed {
@@ -195,6 +198,7 @@ impl Batcher {
                 &mut job.tally.failed
             }) += 1;
             job.cancelled_rows += u64::from(cancelled);
+            job.with_failed_step += u64::from(completed && step_failed);
         }
         self.store.end_execution(parked.flow);
         self.waiters.signal(Subject::Execution(parked.execution));

@@ -373,9 +373,14 @@ impl Batcher {
         last: &mut StepResult,
         found: &mut Found,
     ) -> Result<(), StoreError> {
-        if execution.cancelled {
-            let message = "cancelled after the step of this record was delivered";
-            last.error = Some((ErrorCode::Cancelled, message.into()));
+        if execution.cancelled
+            && let Some((task, _)) = execution.steps.last()
+        {
+            let task = self.store.names().get(task.0);
+            let message = format!(
+                "cancelled after `{task}` was delivered; loading this row again repeats that step"
+            );
+            last.error = Some((ErrorCode::Cancelled, message));
             return Ok(());
         }
         for (task, submitted) in execution.steps.iter().rev().skip(1) {

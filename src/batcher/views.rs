@@ -333,6 +333,7 @@ pub struct JobView {
     pub id: String,
     /// The task or flow.
     pub target: String,
+    pub is_flow: bool,
     pub file_name: String,
     pub status: JobStatus,
     pub rows: u64,
@@ -340,6 +341,8 @@ pub struct JobView {
     pub pending: u64,
     /// For a flow, the executions that completed.
     pub delivered: u64,
+    /// Among those, the executions with a step that was not delivered.
+    pub with_failed_step: u64,
     pub failed: u64,
     pub unknown: u64,
     /// Among the failed and unknown.
@@ -362,6 +365,7 @@ impl JobView {
         JobView {
             id: id.to_string(),
             target: job.file.target.clone(),
+            is_flow: job.file.is_flow,
             file_name: job.file.file_name.clone(),
             status: match job.finished_at {
                 Some(_) if job.cancelled => JobStatus::Cancelled,
@@ -373,6 +377,7 @@ impl JobView {
             stored: job.stored,
             pending: job.open.iter().sum(),
             delivered: job.tally.delivered,
+            with_failed_step: job.with_failed_step,
             failed: job.tally.failed,
             unknown: job.tally.unknown,
             cancelled: job.cancelled_rows,

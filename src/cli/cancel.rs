@@ -13,6 +13,9 @@ use crate::api::jobs::RowLine;
 use crate::batcher::Scope;
 use crate::client::{self, Client};
 
+/// More ranges of lines than this are no help to a person.
+const RANGES_SHOWN: usize = 20;
+
 #[derive(clap::Args)]
 pub struct Cancel {
     /// A job (j_…) or an execution (e_…)
@@ -136,14 +139,19 @@ pub async fn run(
             format!("{}-{}", range.start(), range.end())
         }
     };
-    match gone.len() {
-        0 => say!("\nNo row had gone to the vendor."),
-        1..=200 => say!(
-            "\nThe vendor has, or may have, the rows on lines {}, and no others.",
-            gone.iter().map(range).collect::<Vec<_>>().join(", ")
+    match &gone[..] {
+        [] => say!("\nNo row had gone to the vendor."),
+        [first, .., last] if gone.len() > RANGES_SHOWN => say!(
+            "\nThe vendor has, or may have, some of the rows on lines {}-{}, and no others. {} names each.",
+            first.start(),
+            last.end(),
+            out.map_or(format!("`batchd show {id} --out results.csv`"), |out| out
+                .display()
+                .to_string())
         ),
         _ => say!(
-            "\nThe rows that had gone are scattered; `batchd show {id} --out results.csv` names each."
+            "\nThe vendor has, or may have, the rows on lines {}, and no others.",
+            gone.iter().map(range).collect::<Vec<_>>().join(", ")
         ),
     }
     Ok(true)

@@ -75,7 +75,12 @@ pub async fn run(
             it.id,
             it.started_at,
             it.flow_id,
-            word(it.status),
+            word(it.status)
+                + if it.cancelled == Some(true) {
+                    " (cancelled)"
+                } else {
+                    ""
+                },
             steps.join(", ")
         ]
     });

@@ -78,7 +78,15 @@ pub fn print(job: &JobView) {
                 job.target
             )),
         ),
-        ("delivered", Some(job.delivered.to_string())),
+        (
+            if job.is_flow {
+                "completed"
+            } else {
+                "delivered"
+            },
+            Some(job.delivered.to_string()),
+        ),
+        ("of these after a failed step", some(job.with_failed_step)),
         ("failed", Some(job.failed.to_string())),
         ("unknown", some(job.unknown)),
         ("of these cancelled", some(job.cancelled)),
@@ -116,6 +124,12 @@ pub fn draft_of(out: &Path) -> Result<NamedTempFile> {
     anyhow::ensure!(
         !out.is_dir(),
         "{} is a directory; give --out the name of a file",
+        out.display()
+    );
+    anyhow::ensure!(
+        !out.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("xlsx") || end.eq_ignore_ascii_case("xls")),
+        "--out writes CSV, which Excel does not open as {}; end the name in .csv",
         out.display()
     );
     let dir = out

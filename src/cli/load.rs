@@ -230,10 +230,15 @@ pub async fn run(
         jobs::print(&job)
     }
     let all_delivered = job.delivered + job.skipped == job.rows;
-    if !all_delivered && out.is_none() {
+    if (!all_delivered || job.with_failed_step > 0) && out.is_none() {
         note!(
             "`batchd show {} --out results.csv` writes each row with its reason.",
             job.id
+        );
+    }
+    if job.failed > 0 && job.delivered > 0 {
+        note!(
+            "To try failed rows again, fix them in the --out file and load that. A corrected original is a new file, and all its rows would be sent again."
         );
     }
     Ok(all_delivered)

@@ -299,6 +299,7 @@ impl Daemon {
             serde_json::to_string(&layout).map_err(|error| refuse("unreadable_file", error))?;
         let file = JobFile {
             target: load.target.id().to_owned(),
+            is_flow: matches!(load.target, Target::Flow(_)),
             file_name: load.file_name.clone(),
             fingerprint,
             key: load.key,

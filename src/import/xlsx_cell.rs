@@ -17,19 +17,21 @@ pub struct Digits {
 
 impl Digits {
     pub fn of(style: &Style) -> Self {
-        let code = style
-            .number_format
-            .as_ref()
-            .map_or("", |format| &format.format_code);
-        let code = code.replace(['"', '\\', '-', ' '], "");
+        let format = style.number_format.as_ref();
+        Self::of_code(format.map_or("", |format| &format.format_code))
+    }
+
+    fn of_code(code: &str) -> Self {
+        let code = code.replace("\".\"", "").replace("\\.", "");
+        let code = code.replace(['"', '\\', '-', ' ', '(', ')'], "");
         let places = code.strip_prefix('+').unwrap_or(&code);
         if !places.bytes().all(|place| matches!(place, b'0' | b'#')) {
             return Self::default();
         }
         Self {
             plus: code.starts_with('+'),
-            // The longest format that Excel accepts.
-            width: places.matches('0').count().min(255),
+            // Every place from the first `0` on is shown. No format is longer than 255.
+            width: places.trim_start_matches('#').len().min(255),
         }
     }
 }
@@ -83,5 +85,27 @@ fn date_or_time(moment: &ExcelDateTime) -> String {
         (0, 0, 0, 0) => date,
         (.., 0) => format!("{date}T{hour:02}:{minute:02}:{second:02}"),
         _ => format!("{date}T{hour:02}:{minute:02}:{second:02}.{milli:03}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_phone_format_keeps_the_zeros_that_it_shows() {
+        for (code, shown) in [
+            (r###"0#" "##" "##" "##" "##"###, "0612345678"),
+            (r###"0#"."##"."##"."##"."##"###, "0612345678"),
+            (r"\(000\)\ 000\-0000", "0612345678"),
+            ("###########0", "612345678"),
+            ("0.0000000000", "612345678"),
+        ] {
+            assert_eq!(
+                number(612_345_678.0, Digits::of_code(code)),
+                shown,
+                "{code}"
+            );
+        }
     }
 }

@@ -22,6 +22,8 @@ pub struct Execution {
     pub job: Option<JobId>,
     pub status: ExecutionStatus,
     pub cancelled: bool,
+    /// One of its steps was not delivered.
+    pub step_failed: bool,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     pub steps: Vec<(TaskNo, Submitted)>,

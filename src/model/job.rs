@@ -9,6 +9,7 @@ use super::{ExecutionId, RecordId, Tally, Timestamp};
 pub struct JobFile {
     /// A task id or a flow id.
     pub target: String,
+    pub is_flow: bool,
     pub file_name: String,
     /// Of the content, target and vars. Loading the same again resumes this job.
     pub fingerprint: [u8; 16],
@@ -26,6 +27,8 @@ pub struct Job {
     pub tally: Tally,
     /// The failed rows that an operator withdrew.
     pub cancelled_rows: u64,
+    /// The executions that completed although a step was not delivered.
+    pub with_failed_step: u64,
     /// For each step, the rows that wait at it.
     pub open: Vec<u64>,
     /// The steps before this one have been flushed, because no more rows can reach them.

@@ -137,7 +137,8 @@ impl Flow {
     }
 
     /// The top-level fields of `input` that its tasks and conditions read. One is required if a
-    /// task needs it that comes before any exit condition.
+    /// task needs it, unless an earlier condition on `input` or `var` may keep every row from that
+    /// task. Any row can have any result.
     pub fn input_fields(&self) -> Vec<(String, bool)> {
         let mut reads = Vec::new();
         let mut is_reached = true;
@@ -146,7 +147,7 @@ impl Flow {
                 required: read.required && is_reached,
                 ..read.clone()
             }));
-            is_reached &= step.exits.is_empty();
+            is_reached &= !step.exits_read("input") && !step.exits_read("var");
         }
         fields_read(&reads, "input")
     }

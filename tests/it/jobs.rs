@@ -259,3 +259,43 @@ fn through_kills_every_row_of_a_flow_ends_once_on_its_branch_and_no_step_is_subm
         assert!(ids.contains_key(&(format!("/lists/{step}"), n)), "row {n}");
     }
 }
+
+#[test]
+fn a_flow_that_completes_after_a_failed_step_is_not_called_delivered() {
+    let vendor = Vendor::start(|call| match &*call.path {
+        "/lists/a" => call.refuse(&[1]),
+        _ => call.accept(),
+    });
+    let profile = Profile::new(&vendor)
+        .and_task("task_id: report, parameters: {list: report}")
+        .and_flow(
+            "flow_id: all, steps: [
+               {task_id: add, exit_conditions: [{when: result.error, goto: report}]}, {task_id: report}]",
+        );
+    let daemon = start(profile, 3);
+
+    let ran = daemon.run("load all in.csv").exits(0);
+
+    assert!(!ran.stdout.contains("delivered"), "{}", ran.stdout);
+    ran.says("completed").says("after a failed step");
+    assert_eq!(daemon.get("/v1/jobs")["jobs"][0]["with_failed_step"], 1);
+}
+
+#[test]
+fn a_form_upload_and_a_workbook_as_out_are_refused_before_anything_is_sent() {
+    let vendor = Vendor::accepting();
+    let daemon = start(Profile::new(&vendor), 3);
+
+    let request = daemon.request("POST", "/v1/jobs?target=add");
+    let form = request.body(
+        "multipart/form-data; boundary=x",
+        "--x\r\n\r\nn\n1\n\r\n--x--",
+    );
+    form.send().refused(400, &["--data-binary"]);
+    daemon
+        .run("load add in.csv --out out.xlsx")
+        .exits(2)
+        .says(".csv");
+
+    assert_eq!(daemon.get("/v1/jobs")["jobs"], json!([]));
+}

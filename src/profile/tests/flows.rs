@@ -95,6 +95,13 @@ fn a_flow_says_what_it_reads() {
 }
 
 #[test]
+fn a_field_that_only_a_branch_on_a_result_needs_is_required() {
+    let steps = "{task_id: a, exit_conditions: [{when: result.error, goto: c}]}, {task_id: c}";
+    let fields = valid(&flow(steps)).flows["f"].input_fields();
+    assert_eq!(fields, [("p".into(), true), ("m".into(), true)]);
+}
+
+#[test]
 fn a_flow_that_cannot_run_is_refused() {
     for (steps, words) in [
         ("", "no steps"),

@@ -223,6 +223,7 @@ impl Rig {
     pub fn begin_job(&mut self, target: &str, rows: usize) -> JobId {
         let new = JobFile {
             target: target.into(),
+            is_flow: false,
             file_name: "rows.csv".into(),
             fingerprint: [0; 16],
             key: None,
