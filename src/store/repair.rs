@@ -34,6 +34,12 @@ pub struct Restored {
 pub fn verify(directory: Arc<Directory>) -> Result<Vec<String>, StoreError> {
     let checked = Disk::open(directory).and_then(|disk| {
         let mut damage = walk(&disk, |_, _, _| Ok(()))?;
+        // Loading would migrate it, and a commit would cover up what is missing.
+        let format = guarded(|| disk.get::<u32>(Table::Meta, migrate::FORMAT));
+        if !damage.is_empty() && format.ok().flatten() != Some(migrations::MIGRATIONS.len() as u32)
+        {
+            return Ok(damage);
+        }
         let lost = guarded(|| {
             let (mut store, queues) = Store::load(disk)?;
             queues.iter().try_fold(0, |lost, (id, queue)| {
@@ -143,7 +149,7 @@ fn copy_database(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The holes in a database's log that no power cut explains. Where only opening it can tell, a copy
+/// The holes in a database's log, unless a power cut explains them all. Where only opening it can tell, a copy
 /// is opened, because sled would drop what follows a hole.
 pub(super) fn damage_in_log(
     directory: &Arc<Directory>,
@@ -154,9 +160,7 @@ pub(super) fn damage_in_log(
         directory.store_path(number + 1),
     );
     let mut holes = holes::find(&path, directory.acknowledged()?, directory.is_backup())?;
-    if holes.iter().any(|hole| hole.certain) {
-        holes.retain(|hole| hole.certain);
-    } else if !holes.is_empty() {
+    if !holes.is_empty() && !holes.iter().any(|hole| hole.certain) {
         let checked = guarded(|| {
             copy_database(&path, &copy)?;
             Disk::open_generation(Arc::clone(directory), number + 1)?.check()

@@ -56,6 +56,18 @@ fn acknowledged_commits_that_vanish_are_reported_and_the_rest_is_saved() {
     assert_eq!(vendor.applied(), [0, 1, 2, 3, 4]);
 }
 
+#[test]
+fn verify_does_not_turn_a_wiped_store_into_a_sound_empty_one() {
+    let mut daemon = Daemon::start(Profile::new(&Vendor::accepting()));
+    daemon.submit("add", numbered(0..5));
+    daemon.kill();
+    daemon.write(DB, "");
+
+    for command in ["verify".into(), "verify".into(), daemon.serve()] {
+        daemon.run(&command).exits(2).says("commits are gone");
+    }
+}
+
 fn flow_profile(vendor: &Vendor) -> Profile {
     Profile::new(vendor)
         .batching("flush_interval: 10ms")
@@ -178,13 +190,15 @@ fn damage_to_an_older_segment_is_reported_even_where_it_looks_like_a_power_cut()
     }
     original.kill();
     let sound = fs::read(original.path(DB)).unwrap();
-    assert!(used(&sound) > SEGMENT * 3);
+    assert!(used(&sound) > SEGMENT * 4);
 
     let (header, early, long) = (0..20, 1000..1001, 1 << 20..3 << 20);
     for wiped in [header, early.clone(), long] {
         let mut db = sound.clone();
-        let segment = &mut db[SEGMENT..][wiped.clone()];
-        segment.iter_mut().for_each(|byte| *byte = !*byte);
+        // In several, since sled may have moved all that was live out of any one.
+        for segment in db.chunks_exact_mut(SEGMENT).skip(1).take(4) {
+            (segment[wiped.clone()].iter_mut()).for_each(|byte| *byte = !*byte);
+        }
         let vendor = Vendor::accepting();
         let daemon = copy_with(&original, Profile::new(&vendor), &db);
 
