@@ -21,10 +21,10 @@ const LONGEST_GATHERING: Duration = Duration::from_millis(20);
 /// A commit costs as much CPU as dozens of requests. So after a turn with this many callers, the
 /// next one begins no sooner than this after it began. A lone caller never waits.
 const CROWD: usize = 32;
-const CROWDED_TURN: Duration = Duration::from_micros(1500);
+const CROWDED_TURN: Duration = Duration::from_millis(1);
 /// After a turn this long, more work is likely to be waiting, so another thread syncs the turn.
 /// After a shorter one, handing it over would cost more than it gains.
-const LONG_TURN: Duration = Duration::from_micros(500);
+const LONG_TURN: Duration = Duration::from_millis(1);
 
 pub(super) enum Message {
     Errand(Box<dyn Errand>),

@@ -1,17 +1,15 @@
-//! One commit: its changes sealed, applied in one transaction, and synced.
+//! One commit: its changes sealed, applied whole or not at all, and synced.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sled::transaction::{
-    TransactionError, Transactional, TransactionalTree, UnabortableTransactionError,
-};
+use sled::transaction::{TransactionError, Transactional};
 
 use super::codec::{self, PART_BYTES};
 use super::database::Database;
 use super::disk::{COMMIT, Key, Table, part_key};
 use super::sum::Sum;
-use super::{Directory, StoreError};
+use super::{Directory, StoreError, redo};
 
 /// New values, and `None` for a removal.
 pub(super) type Changes = BTreeMap<(Table, Key), Option<Vec<u8>>>;
@@ -60,56 +58,62 @@ pub(super) struct Written {
 }
 
 impl Commit {
-    /// Writes it whole or not at all, and returns once it is synced.
-    pub fn write(mut self) -> Result<Written, StoreError> {
-        self.sealing.seal_while(|| true);
-        let trees = self.database.trees.as_slice();
-        let (sum, further) = (trees.transaction(|trees| Ok(self.apply(trees)?)))
-            .map_err(|(TransactionError::Abort(error) | TransactionError::Storage(error))| error)?;
-        self.database.sync()?;
-        self.directory.acknowledge(self.number)?;
-        let (mut writes, mut bytes) = (self.sealing.writes, 0);
-        for (table, key, value) in &writes {
-            self.database
-                .weigh(*table, key, value.as_deref().unwrap_or_default())?;
-            bytes += Sum::of(key, value.as_deref()).bytes;
+    /// Writes it whole or not at all, and returns once it is synced. Unless it is `alone`, another
+    /// thread reads meanwhile, which a transaction's lock keeps apart from the writing.
+    pub fn write(mut self, alone: bool) -> Result<Written, StoreError> {
+        let (written, database) = (self.plan()?, &self.database);
+        if alone && written.bytes <= redo::MOST_BYTES {
+            redo::write(database, self.number, &written.writes)?;
+        } else {
+            transact(database, &written.writes)?;
         }
-        writes.extend(further);
-        Ok(Written { sum, bytes, writes })
+        database.sync()?;
+        self.directory.acknowledge(self.number)?;
+        for (table, key, value) in &written.writes {
+            database.weigh(*table, key, value.as_deref().unwrap_or_default())?;
+        }
+        Ok(written)
     }
 
-    /// Returns the sum afterwards, and the writes that `writes` made necessary.
-    fn apply(
-        &self,
-        trees: &[TransactionalTree],
-    ) -> Result<(Sum, Vec<Write>), UnabortableTransactionError> {
-        let mut sum = self.sum;
-        let mut write = |(table, key, value): &Write| {
-            let tree = &trees[*table as usize];
-            let old = match value {
-                Some(value) => tree.insert(key, value)?,
-                None => tree.remove(key)?,
-            };
-            sum.replace(Sum::of(key, old.as_deref()), Sum::of(key, value.as_deref()));
-            Ok::<_, UnabortableTransactionError>(old)
-        };
+    /// Adds the removal of parts that shorter values leave over and, last, the commit's note.
+    pub fn plan(&mut self) -> Result<Written, StoreError> {
+        self.sealing.seal_while(|| true);
+        let mut writes = std::mem::take(&mut self.sealing.writes);
+        let (mut sum, mut bytes, mut planned) = (self.sum, 0, 0);
         let parts = |value: &Option<sled::IVec>| value.as_deref().map_or(0, codec::further_parts);
-        let mut further = Vec::new();
-        for change @ (table, key, value) in &self.sealing.writes {
-            let old = write(change)?
-                .filter(|old| codec::further_parts(old) > 0 && codec::is_intact(key, old));
-            for stale in parts(value) + 1..=parts(&old) {
-                further.push((Table::Parts, part_key(*table, key, stale).into(), None));
-                write(&further[further.len() - 1])?;
+        while let Some((table, key, value)) = writes.get(planned).cloned() {
+            let (old, new) = (
+                self.database.tree(table).get(&key)?,
+                Sum::of(&key, value.as_deref()),
+            );
+            sum.replace(Sum::of(&key, old.as_deref()), new);
+            let old =
+                old.filter(|old| codec::further_parts(old) > 0 && codec::is_intact(&key, old));
+            for stale in parts(&value) + 1..=parts(&old) {
+                writes.push((Table::Parts, part_key(table, &key, stale).into(), None));
             }
+            // A removal has no bytes in the store, but its key is written.
+            bytes += new.bytes.max(key.len() as u64);
+            planned += 1;
         }
         let mut note = Vec::new();
         codec::encode_into(&mut note, &(self.number, sum));
-        let note = sled::IVec::from(codec::seal(&COMMIT.bytes(), 0, &note));
-        trees[Table::Meta as usize].insert(&COMMIT.bytes(), &note)?;
-        further.push((Table::Meta, COMMIT.bytes().as_slice().into(), Some(note)));
-        Ok((sum, further))
+        seal_in_parts(Table::Meta, COMMIT, Some(&note), &mut writes);
+        Ok(Written { sum, bytes, writes })
     }
+}
+
+fn transact(database: &Database, writes: &[Write]) -> sled::Result<()> {
+    let applied = database.trees.as_slice().transaction(|trees| {
+        for (table, key, value) in writes {
+            match value {
+                Some(value) => trees[*table as usize].insert(key, value)?,
+                None => trees[*table as usize].remove(key)?,
+            };
+        }
+        Ok(())
+    });
+    applied.map_err(|(TransactionError::Abort(error) | TransactionError::Storage(error))| error)
 }
 
 fn seal_in_parts(table: Table, key: Key, value: Option<&[u8]>, writes: &mut Vec<Write>) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::StoreError;
+use super::commit::Write;
 use super::directory::sync_path;
 use super::disk::Table;
 
@@ -96,6 +97,18 @@ impl Database {
 
     pub fn tree(&self, table: Table) -> &sled::Tree {
         &self.trees[table as usize]
+    }
+
+    pub fn default_tree(&self) -> &sled::Tree {
+        &self.db
+    }
+
+    pub fn write(&self, (table, key, value): &Write) -> Result<(), StoreError> {
+        match value {
+            Some(value) => self.tree(*table).insert(key, value)?,
+            None => self.tree(*table).remove(key)?,
+        };
+        Ok(())
     }
 
     /// Call it for each value that is read or written. Each of the 256 shards of sled's cache

@@ -14,7 +14,7 @@ use super::commit::{Changes, Commit, Sealing, Written};
 use super::database::{self, Database};
 use super::mirror::Mirror;
 use super::sum::{self, Sum};
-use super::{Directory, StoreError, repair};
+use super::{Directory, StoreError, redo, repair};
 
 /// The number of the last commit, and the [`Sum`] after it.
 pub(super) const COMMIT: Key = Key::one(0);
@@ -176,11 +176,15 @@ impl Disk {
             sum: Sum::default(),
             last_written: 0,
         };
-        (disk.commits, disk.sum) = disk
-            .get(Table::Meta, COMMIT)
-            .unwrap_or_default()
-            .unwrap_or_default();
+        database::guarded(|| redo::finish(&disk.database, disk.last_note().0))?;
+        (disk.commits, disk.sum) = disk.last_note();
         Ok(disk)
+    }
+
+    /// One that cannot be read shows as commits that are gone.
+    fn last_note(&self) -> (u64, Sum) {
+        let note = self.get(Table::Meta, COMMIT);
+        note.ok().flatten().unwrap_or_default()
     }
 
     /// Checks that sled still has all that was acknowledged. It reads every value.
@@ -346,7 +350,7 @@ impl Disk {
 
     /// Writes all that is staged, whole or not at all, and returns once it is synced.
     pub fn commit(&mut self) -> Result<(), StoreError> {
-        let written = self.next_commit()?.write()?;
+        let written = self.next_commit()?.write(true)?;
         self.note(written);
         Ok(())
     }
@@ -360,12 +364,12 @@ impl Disk {
         let commit = self.next_commit()?;
         let changes = Arc::clone(&commit.sealing.changes);
         let thread = thread::Builder::new().name(database::COMMIT_THREAD.into());
-        let thread = thread.spawn(|| commit.write().inspect(|_| then()))?;
+        let thread = thread.spawn(|| commit.write(false).inspect(|_| then()))?;
         self.behind = Some(Behind { changes, thread });
         Ok(())
     }
 
-    fn next_commit(&mut self) -> Result<Commit, StoreError> {
+    pub fn next_commit(&mut self) -> Result<Commit, StoreError> {
         let mut sealing = Sealing::new(std::mem::take(&mut self.staged));
         sealing.seal_while(|| self.is_syncing());
         self.settle()?;
@@ -427,7 +431,7 @@ mod tests {
         let (release, held) = mpsc::channel();
         disk.behind = Some(Behind {
             changes: Arc::clone(&commit.sealing.changes),
-            thread: thread::spawn(move || held.recv().map(|()| commit.write()).unwrap()),
+            thread: thread::spawn(move || held.recv().map(|()| commit.write(false)).unwrap()),
         });
         assert_eq!(entries(&disk), [(2, 0), (3, 1), (4, 1), (5, 1)]);
         disk.put(Table::Names, Key::one(4), &2u8);

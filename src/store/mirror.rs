@@ -35,14 +35,8 @@ impl Mirror {
         value: Option<sled::IVec>,
     ) -> Result<(), StoreError> {
         let copy = self.database.as_ref().expect("kept until the copy ends");
-        match value {
-            Some(value) => {
-                copy.tree(table).insert(&key, &value)?;
-                copy.weigh(table, &key, &value)?;
-            }
-            None => drop(copy.tree(table).remove(key)?),
-        }
-        Ok(())
+        copy.write(&(table, key.clone(), value.clone()))?;
+        copy.weigh(table, &key, value.as_deref().unwrap_or_default())
     }
 
     /// Repeats a commit's writes on the part that is already copied.

@@ -1,7 +1,7 @@
 //! The only home of sled and bincode.
 //!
 //! Every operation is staged, and later reads see it. [`Store::commit`] makes all that is staged
-//! durable in one transaction and one sync; nothing may be acknowledged, sent or reported before.
+//! durable, whole or not at all, with one sync; nothing may be acknowledged, sent or reported before.
 
 mod aside;
 mod backlog;
@@ -18,6 +18,7 @@ mod migrate;
 #[path = "../../migrations/mod.rs"]
 mod migrations;
 mod mirror;
+mod redo;
 mod repair;
 mod results;
 mod retention;
