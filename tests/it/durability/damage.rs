@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::ops::Range;
 
 use super::backup::restored;
 use super::rounds;
@@ -15,8 +16,8 @@ fn used(db: &[u8]) -> usize {
     db.iter().rposition(|byte| *byte != 0).unwrap() + 1
 }
 
-#[test]
-fn a_torn_final_write_is_dropped_without_help() {
+/// What is delivered when the write of a second, unacknowledged request stops where `tear` says.
+fn after_a_torn_write(tear: fn(Range<usize>) -> usize) -> Vec<u64> {
     let vendor = Vendor::accepting();
     let mut daemon = Daemon::start(Profile::new(&vendor));
     let kept = daemon.submit("add", numbered(0..5));
@@ -25,13 +26,25 @@ fn a_torn_final_write_is_dropped_without_help() {
     daemon.submit("add", numbered(5..500));
     daemon.kill();
     let db = fs::read(daemon.path(DB)).unwrap();
-    daemon.write(DB, &db[..(whole + used(&db)) / 2]);
+    daemon.write(DB, &db[..tear(whole..used(&db))]);
     daemon.write("data/acknowledged", acknowledged);
 
     daemon.restart();
     daemon.post("/v1/flush");
     daemon.results(&kept);
-    assert_eq!(vendor.applied(), [0, 1, 2, 3, 4]);
+    daemon.drained();
+    vendor.applied()
+}
+
+#[test]
+fn a_torn_final_write_is_dropped_or_finished_without_help() {
+    let (dropped, finished) = (Vec::from_iter(0..5), Vec::from_iter(0..500));
+    assert_eq!(after_a_torn_write(|write| write.start + 200), dropped);
+    let middle = after_a_torn_write(|write| write.start.midpoint(write.end));
+    let late = after_a_torn_write(|write| write.end - 10);
+    for applied in [middle, late] {
+        assert!(applied == dropped || applied == finished, "{applied:?}");
+    }
 }
 
 #[test]
