@@ -149,8 +149,8 @@ fn copy_database(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The holes in a database's log, unless a power cut explains them all. Where only opening it can tell, a copy
-/// is opened, because sled would drop what follows a hole.
+/// The holes in a database's log, unless a power cut explains them all. Where only opening it
+/// can tell, a copy is opened, because sled would drop what follows a hole.
 pub(super) fn damage_in_log(
     directory: &Arc<Directory>,
     number: u64,
@@ -199,14 +199,18 @@ fn open_source(from: Arc<Directory>, scratch: &Path) -> Result<(Disk, Vec<String
 /// The original may have gone on since. So every counter jumps, to keep ids from repeating, and a
 /// waiting record counts as one that the vendor may have.
 pub fn restore(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> {
+    copy_readable(from, to).map_err(|error| match error {
+        StoreError::Damaged(what) => StoreError::BeyondRepair(what),
+        error => error,
+    })
+}
+
+fn copy_readable(from: Arc<Directory>, to: &Path) -> Result<Restored, StoreError> {
     let target = Arc::new(Directory::empty(to, "batchd restore")?);
     // Until it is whole it must not be served.
     target.mark_as_backup()?;
     let scratch = tempfile::tempdir_in(target.path())?;
-    let (source, mut damage) = open_source(from, scratch.path()).map_err(|error| match error {
-        StoreError::Damaged(what) => StoreError::BeyondRepair(what),
-        error => error,
-    })?;
+    let (source, mut damage) = open_source(from, scratch.path())?;
     let mut disk = Disk::open(Arc::clone(&target))?;
     disk.commits = source.commits;
     let mut unsynced = 0;
