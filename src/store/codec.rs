@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::StoreError;
 
 /// sled writes a leaf of 16 values to a blob file once it passes 2 MiB, and never syncs blob
-/// files. So no stored value is longer than this; a longer one is kept in parts.
+/// files. So no value in a table is longer than this; a longer one is kept in parts.
 pub(super) const PART_BYTES: usize = 32 << 10;
 /// Shorter values do not shrink enough to be worth it.
 const COMPRESS_FROM: usize = 512;

@@ -400,7 +400,7 @@ impl Disk {
     fn note(&mut self, written: Written) {
         (self.sum, self.last_written) = (written.sum, written.bytes);
         if let Some(mirror) = &mut self.mirror {
-            mirror.follow(written.writes.into_iter());
+            mirror.follow(&written.writes);
         }
     }
 }

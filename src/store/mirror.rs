@@ -28,23 +28,18 @@ pub(super) struct Mirror {
 }
 
 impl Mirror {
-    fn write(
-        &self,
-        table: Table,
-        key: sled::IVec,
-        value: Option<sled::IVec>,
-    ) -> Result<(), StoreError> {
+    fn write(&self, write @ (table, key, value): &Write) -> Result<(), StoreError> {
         let copy = self.database.as_ref().expect("kept until the copy ends");
-        copy.write(&(table, key.clone(), value.clone()))?;
-        copy.weigh(table, &key, value.as_deref().unwrap_or_default())
+        copy.write(write)?;
+        copy.weigh(*table, key, value.as_deref().unwrap_or_default())
     }
 
     /// Repeats a commit's writes on the part that is already copied.
-    pub fn follow(&mut self, writes: impl Iterator<Item = Write>) {
-        for (table, key, value) in writes {
-            let behind = (table as usize, Some(&key)) <= (self.table, self.copied.as_ref());
+    pub fn follow(&mut self, writes: &[Write]) {
+        for write @ (table, key, _) in writes {
+            let behind = (*table as usize, Some(key)) <= (self.table, self.copied.as_ref());
             if behind && self.error.is_none() {
-                self.error = self.write(table, key, value).err();
+                self.error = self.write(write).err();
             }
         }
     }
@@ -67,7 +62,7 @@ impl Mirror {
                 }
                 from.weigh(table, &key, &value)?;
                 budget = budget.saturating_sub(value.len() as u64 + KEY_COST);
-                self.write(table, key.clone(), Some(value))?;
+                self.write(&(table, key.clone(), Some(value)))?;
                 self.copied = Some(key);
                 if budget == 0 {
                     return Ok(false);
@@ -77,12 +72,9 @@ impl Mirror {
         }
         // Written once more, last: only what precedes a commit's note counts as acknowledged.
         let key = COMMIT.bytes();
-        self.write(Table::Meta, key.as_slice().into(), None)?;
-        self.write(
-            Table::Meta,
-            key.as_slice().into(),
-            from.tree(Table::Meta).get(key)?,
-        )?;
+        for note in [None, from.tree(Table::Meta).get(key)?] {
+            self.write(&(Table::Meta, key.as_slice().into(), note))?;
+        }
         Ok(true)
     }
 }

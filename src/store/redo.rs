@@ -13,7 +13,8 @@ use super::{StoreError, codec};
 
 /// Beyond this, writing everything twice costs more than a transaction.
 pub(super) const MOST_BYTES: u64 = 48 << 10;
-/// In sled's default tree, which is in no [`Table`] and so in no copy.
+/// In sled's default tree, which is in no [`Table`] and so in no copy. It is alone in its leaf, so
+/// it is far from becoming a blob file.
 const KEY: &[u8] = b"redo";
 
 /// The commit's number, and each write's table, key and value.
